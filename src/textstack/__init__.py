@@ -1,0 +1,1 @@
+"""Turn a labelled table of text into a classifier."""

@@ -1,0 +1,1 @@
+"""What every other package stands on: errors, workers, progress, atomic files and stored objects."""

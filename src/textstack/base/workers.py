@@ -1,0 +1,59 @@
+"""Where independent pieces of work run."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any, TypeVar
+
+Shared = TypeVar("Shared")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_thread = threading.local()
+
+
+def usable_cores() -> int:
+    """The number of cores that this process may run on."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+    """One pool per process, because a forked child inherits a pool's state but not its threads."""
+    return ThreadPoolExecutor(threads, "textstack", initializer=lambda: setattr(_thread, "pooled", True))
+
+
+class Workers:
+    """A pool of local threads. The kernels and the libraries under them release the GIL."""
+
+    def __init__(self, threads: int | None = None) -> None:
+        self.threads = threads or usable_cores()
+
+    def each(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """`function(item)` for each item, in order and always on this machine, so closures are fine."""
+        todo = list(items)
+        # A task that waited for its own pool could deadlock it.
+        if getattr(_thread, "pooled", False) or len(todo) < 2 or self.threads == 1:
+            return [function(item) for item in todo]
+        return list(_pool(self.threads, os.getpid()).map(function, todo))
+
+    def map(
+        self, function: Callable[[Shared, Item], Result], shared: Shared, items: Iterable[Item]
+    ) -> list[Result]:
+        """`function(shared, item)` for each item, in order.
+
+        This is the unit that a cluster distributes, so all three must pickle, and the function must
+        not rely on changing `shared`.
+        """
+        return self.each(lambda item: function(shared, item), items)
+
+    def ranges(self, rows: int, least: int = 256) -> list[tuple[int, int]]:
+        """Split `rows` into (start, stop) ranges of at least `least` rows, a few for each thread."""
+        parts = max(1, min(2 * self.threads, rows // least))
+        return [(rows * part // parts, rows * (part + 1) // parts) for part in range(parts)]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """On a cluster, the scheduler hands out the cores: a task runs on one thread."""
+        return Workers, (1,)

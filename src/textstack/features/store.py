@@ -1,0 +1,103 @@
+"""The rows being trained on or predicted, with each feature computed at most once."""
+
+import threading
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+import polars as pl
+
+from textstack.base.stored import Stored
+from textstack.base.workers import Workers
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class Pair(Stored):
+    """Two text columns worth comparing. If `symmetric`, swapping them should not change the label."""
+
+    first: str
+    second: str
+    symmetric: bool
+
+
+@dataclass(frozen=True)
+class Layout(Stored):
+    """The feature columns of a prepared table, by role."""
+
+    texts: tuple[str, ...] = ()
+    """String, with "" for a gap."""
+    categories: tuple[str, ...] = ()
+    """String, with "" for a gap."""
+    numbers: tuple[str, ...] = ()
+    """Float64, with null for a gap."""
+    dates: tuple[str, ...] = ()
+    """Float64 days since 1970, with null for a gap."""
+    pairs: tuple[Pair, ...] = ()
+
+    @property
+    def others(self) -> tuple[str, ...]:
+        """The columns that are not text."""
+        return self.categories + self.numbers + self.dates
+
+
+class Features:
+    """A prepared table and a cache of what has been computed from it.
+
+    A feature is a function `compute(features, *arguments)` that sees no label. Training and predicting
+    call the same functions.
+    """
+
+    def __init__(
+        self, frame: pl.DataFrame, layout: Layout, workers: Workers | None = None, training: bool = False
+    ) -> None:
+        self.frame = frame
+        self.layout = layout
+        self.workers = workers or Workers()
+        self.training = training
+        self.scores: dict[str, np.ndarray] = {}
+        """For a combiner: each member's scores, float32 `[rows, width]`."""
+        self._source: tuple[Features, np.ndarray | None] | None = None
+        self._values: dict[Hashable, Any] = {}
+        self._locks: dict[Hashable, threading.Lock] = {}
+
+    def __len__(self) -> int:
+        return self.frame.height
+
+    def get(self, compute: Callable[..., Value], *arguments: Hashable) -> Value:
+        """A feature with one entry per row, in which a row depends on no other row.
+
+        The value must support `value[row_numbers]`.
+        """
+        if self._source is None:
+            return self._once((compute, arguments), lambda: compute(self, *arguments))
+        source, rows = self._source
+        whole: Any = source.get(compute, *arguments)
+        return whole if rows is None else self._once((compute, arguments), lambda: whole[rows])
+
+    def learn(self, compute: Callable[..., Value], *arguments: Hashable) -> Value:
+        """Something learnt from all training rows without their labels, such as a vocabulary."""
+        source = self if self._source is None else self._source[0]
+        return source.get(compute, *arguments) if source is self else source.learn(compute, *arguments)
+
+    def take(self, rows: np.ndarray | None, scores: dict[str, np.ndarray] | None = None) -> "Features":
+        """These rows (None for all), sharing this cache. `scores` are already in the order of `rows`."""
+        frame = self.frame if rows is None else self.frame[rows]
+        taken = Features(frame, self.layout, self.workers, self.training)
+        taken._source = (self, rows)
+        if scores is None:
+            scores = {name: held if rows is None else held[rows] for name, held in self.scores.items()}
+        taken.scores = scores
+        return taken
+
+    def _once(self, key: Hashable, make: Callable[[], Value]) -> Value:
+        if key not in self._values:
+            with self._locks.setdefault(key, threading.Lock()):
+                if key not in self._values:
+                    self._values[key] = make()
+        return self._values[key]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_values": {}, "_locks": {}}

@@ -1,0 +1,1 @@
+"""Report, explanations, audit and the table of runs."""

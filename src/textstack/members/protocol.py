@@ -1,0 +1,107 @@
+"""What a member is given and what it returns. A combiner is a member that reads `features.scores`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+
+from textstack.base.progress import Deadline, Reporter
+from textstack.base.stored import Stored
+from textstack.base.workers import Workers
+from textstack.features.store import Features, Layout
+from textstack.members.validation import Split, Validation
+from textstack.table.labels import Target
+
+Shared = TypeVar("Shared")
+Part = TypeVar("Part")
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """Everything that a member may use. Whatever sees `labels` must use only a split's fitted rows."""
+
+    features: Features
+    target: Target
+    labels: np.ndarray
+    """Encoded as `Target` describes."""
+    validation: Validation
+    metric: str
+    seed: int = 0
+    workers: Workers = field(default_factory=Workers)
+    reporter: Reporter = field(default_factory=Reporter)
+    deadline: Deadline = field(default_factory=Deadline)
+
+
+class Scorer(Stored):
+    """The part of a member that is saved and predicts. Subclasses are dataclasses."""
+
+    def scores(self, features: Features) -> np.ndarray:
+        """float32 `[rows, target.width]`: log-odds, log-probabilities or margins. The stack calibrates."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted(Stored):
+    """A trained member."""
+
+    held_scores: np.ndarray
+    """float32 `[entries, width]`, in `Validation`'s entry order. NaN for splits that were not run."""
+    scorer: Scorer
+    importance: dict[str, float] = field(default_factory=dict)
+    """Each named feature's share of the gain, averaged over splits, where the member knows it."""
+    details: dict[str, Any] = field(default_factory=dict)
+    """Plain facts for `model.json`, such as the settings that were chosen."""
+
+
+class Unsuited(Exception):
+    """This member has nothing to add on this table, or cannot finish at its size. The message says why."""
+
+
+class Member:
+    """A way to fit a model. Subclasses are frozen dataclasses whose fields are the user's settings."""
+
+    light: ClassVar[bool] = False
+    """Light members do their work through `job.workers` in little memory, so several run at once."""
+
+    def check(self, job: Job) -> None:
+        """Raise `Unsuited` or `TextstackError` quickly, before any member starts, if `fit` cannot work."""
+
+    def seconds(self, job: Job) -> float | None:
+        """The cost of `fit`, if the member can tell better than a trial on a sample of rows would."""
+        return None
+
+    def text_only(self, layout: Layout) -> bool:
+        """Whether the member reads nothing but the text columns."""
+        return True
+
+    def search_space(self) -> dict[str, tuple[float, float]]:
+        """Settings worth tuning, as (low, high) on a log scale. Integer bounds mean an integer setting."""
+        return {}
+
+    def fit(self, job: Job) -> Fitted:
+        """Fit every split. Past `job.deadline`, return what is usable or raise `OutOfTime`."""
+        raise NotImplementedError
+
+
+def fit_splits(
+    job: Job, fit: Callable[[Shared, Split], tuple[np.ndarray, Part]], shared: Shared
+) -> tuple[np.ndarray, list[Part]]:
+    """Run `fit(shared, split) -> (held scores, model)` on the workers.
+
+    Returns the scores in entry order, and the models of the splits that ship.
+    """
+    splits = job.validation.splits
+    results = job.workers.map(fit, shared, splits)
+    held = job.validation.gather([scores for scores, _ in results]).astype(np.float32, copy=False)
+    return held, [part for (_, part), split in zip(results, splits, strict=True) if split.ships]
+
+
+@dataclass(frozen=True, eq=False)
+class MeanScorer(Scorer):
+    """The mean of several splits' scorers."""
+
+    parts: Sequence[Scorer]
+
+    def scores(self, features: Features) -> np.ndarray:
+        return np.mean([part.scores(features) for part in self.parts], axis=0, dtype=np.float32)

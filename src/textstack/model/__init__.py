@@ -1,0 +1,1 @@
+"""The trained model: predict, save, load."""

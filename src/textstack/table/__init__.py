@@ -1,0 +1,1 @@
+"""Read a file, give each column a role and encode the label."""

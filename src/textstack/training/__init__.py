@@ -1,0 +1,1 @@
+"""From a table and options to a model: folds, the plan, the stack and its score."""
