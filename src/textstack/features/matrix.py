@@ -1,0 +1,174 @@
+"""TF-IDF matrices over hashed keys. The vocabulary is the set of hash buckets that enough rows use."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from textstack.base.kernels import kernel
+from textstack.base.stored import Stored
+from textstack.features.columns import Cells, OverlapBins, learn_cells
+from textstack.features.grams import Grams
+from textstack.features.pairs import Compared
+from textstack.features.sparse import Sparse, fill_rows
+from textstack.features.store import Features, Pair
+
+Source = Grams | Compared | OverlapBins | Cells
+
+MOST_COLUMNS = 1 << 21
+_SUBLINEAR = (1 + np.log(np.maximum(np.arange(256), 1))).astype(np.float32)
+EXTRA_BITS = 1
+
+
+@dataclass(frozen=True)
+class View:
+    """Which keys a matrix is made of: n-grams of `columns` and comparisons of `pairs`, or the other columns."""
+
+    unit: Literal["chars", "words", "columns"]
+    columns: tuple[str, ...] = ()
+    longest: int = 1
+    pairs: tuple[Pair, ...] = ()
+    gap: int = 0
+
+    def sources(self, features: Features) -> list[Source]:
+        if self.unit == "columns":
+            return [features.learn(learn_cells)] if features.layout.others else []
+        found: list[Source] = [Grams(column, self.unit, self.longest, self.gap) for column in self.columns]
+        for pair in self.pairs:
+            found += [Compared(pair, part, self.unit, self.longest) for part in ("shared", "unshared")]
+            found.append(OverlapBins(pair, self.unit, self.longest))
+        return found
+
+
+@dataclass(frozen=True, eq=False)
+class Block(Stored):
+    """The columns that come from one source. A key's bucket is its top `bits` bits."""
+
+    source: Source
+    bits: int
+    buckets: np.ndarray
+    """uint32 `[columns]`, sorted."""
+    idf: np.ndarray
+    """float16 `[columns]`"""
+
+    @cached_property
+    def lookup(self) -> tuple[np.ndarray, np.ndarray]:
+        """The index that `_column` reads, and the IDF in a type that kernels take."""
+        index = np.zeros(1 << (self.bits - 5), np.int64)
+        _index_buckets(self.buckets, index)
+        return index, self.idf.astype(np.float32)
+
+    def columns(self, keys: np.ndarray) -> np.ndarray:
+        """The column of each key within this block, or -1."""
+        wanted = keys >> (32 - self.bits)
+        return np.where(np.isin(wanted, self.buckets), np.searchsorted(self.buckets, wanted), -1)
+
+
+@dataclass(frozen=True, eq=False)
+class Vocabulary(Stored):
+    """Blocks side by side. Each block of a row has unit length."""
+
+    blocks: tuple[Block, ...]
+
+    @property
+    def offsets(self) -> list[int]:
+        """The first column of each block, then the number of columns."""
+        return [0, *np.cumsum([len(block.buckets) for block in self.blocks]).tolist()]
+
+    @property
+    def width(self) -> int:
+        return self.offsets[-1]
+
+
+def learn_vocabulary(features: Features, view: View, min_rows: int = 2, most: int = MOST_COLUMNS) -> Vocabulary:
+    """The keys that at least `min_rows` rows have: about `most` of the commonest, if there are more."""
+    sources = view.sources(features)
+    return Vocabulary(
+        tuple(_learn_block(source, source.keys(features), min_rows, most // len(sources)) for source in sources)
+    )
+
+
+def _learn_block(source: Source, keys: Sparse, min_rows: int, most: int) -> Block:
+    bits = int(np.clip(int(keys.lengths.sum()).bit_length() + EXTRA_BITS, 18, 23 + EXTRA_BITS))
+    frequencies = np.zeros(1 << bits, np.uint32)
+    _count_buckets(keys.arrays, 32 - bits, frequencies)
+    buckets = np.flatnonzero(frequencies >= min_rows)
+    rows = frequencies[buckets]
+    if len(buckets) > most:
+        kept = np.sort(np.argsort(rows, kind="stable")[-most:])
+        buckets, rows = buckets[kept], rows[kept]
+    idf = 1 + np.maximum(np.log((1 + len(keys)) / (1 + rows.astype(np.float32))), 0)
+    return Block(source, bits, buckets.astype(np.uint32), idf.astype(np.float16))
+
+
+def tfidf(features: Features, vocabulary: Vocabulary) -> Sparse:
+    """(1 + log count) x IDF, as scikit-learn's sublinear TF-IDF. Within a row, columns are in no order."""
+    keys = [block.source.keys(features) for block in vocabulary.blocks]
+    lookups = [block.lookup for block in vocabulary.blocks]
+    offsets = vocabulary.offsets
+
+    def fill(rows: slice, out: Sparse) -> None:
+        for block, found, lookup, offset in zip(vocabulary.blocks, keys, lookups, offsets, strict=False):
+            _append_block(found[rows].arrays, 32 - block.bits, *lookup, offset, _SUBLINEAR, out.arrays)
+
+    room = sum((found.lengths for found in keys), np.zeros(len(features), np.int64))
+    return fill_rows(features.workers, room, np.float32, fill, vocabulary.width)
+
+
+@kernel
+def _count_buckets(rows: tuple[np.ndarray, ...], shift: int, frequencies: np.ndarray) -> None:
+    starts, stops, keys, _ = rows
+    for row in range(len(starts)):
+        for key in keys[starts[row] : stops[row]]:
+            frequencies[np.uint64(key >> shift)] += 1
+
+
+@kernel
+def _index_buckets(buckets: np.ndarray, index: np.ndarray) -> None:
+    """Each word of `index` covers 32 buckets: a bit for each one in use, below the column of the first."""
+    for column in range(len(buckets)):
+        word = buckets[column] >> 5
+        if index[word] == 0:
+            index[word] = column << 32
+        index[word] |= 1 << (buckets[column] & 31)
+
+
+@kernel
+def _count_bits(bits: int) -> int:
+    bits -= (bits >> 1) & 0x55555555
+    bits = (bits & 0x33333333) + ((bits >> 2) & 0x33333333)
+    return (((bits + (bits >> 4)) & 0x0F0F0F0F) * 0x01010101 >> 24) & 0xFF
+
+
+@kernel
+def _append_block(
+    rows: tuple[np.ndarray, ...],
+    shift: int,
+    index: np.ndarray,
+    idf: np.ndarray,
+    offset: int,
+    sublinear: np.ndarray,
+    out: tuple[np.ndarray, ...],
+) -> None:
+    """Add one block's TF-IDF values, scaled to unit length, to the end of each row of `out`."""
+    starts, stops, keys, counts = rows
+    _, ends, columns, values = out
+    for row in range(len(starts)):
+        start = size = np.uint64(ends[row])
+        for entry in range(np.uint64(starts[row]), np.uint64(stops[row])):
+            bucket = keys[entry] >> shift
+            word, bit = index[np.uint64(bucket >> 5)], bucket & 31
+            # Written whether or not the bucket is in use, because a branch here is often mispredicted.
+            columns[size] = (word >> 32) + _count_bits(word & ((1 << bit) - 1))
+            values[size] = sublinear[counts[entry]]
+            size += np.uint64((word >> bit) & 1)
+        square = 0.0
+        for entry in range(start, size):
+            values[entry] *= idf[columns[entry]]
+            square += values[entry] * values[entry]
+        scale = np.float32(1 / np.sqrt(square))
+        for entry in range(start, size):
+            values[entry] *= scale
+            columns[entry] += offset
+        ends[row] = size

@@ -1,0 +1,144 @@
+"""Sixteen linear SVMs in one walk over the sparse rows.
+
+A lane is one problem: a fold, a class and a penalty. With signs y (0 for a row that the lane must not see)
+and column scales s, lane by lane, it minimises
+
+    (|w|^2 + b^2) / 2 + C * sum over rows of max(0, 1 - y * (w . (s * x) + b))^2
+
+by dual coordinate descent (Hsieh et al., 2008), which is liblinear's default problem and method.
+The weights are kept as s * w, so that scoring needs no scales.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from textstack.base.kernels import kernel
+from textstack.base.progress import Deadline
+from textstack.features.sparse import Sparse
+from textstack.members.lanes import any_positive, lane_array, load, maximum, prefetch, splat, store
+
+Rows = tuple[np.ndarray, ...]
+
+SETTLED = 0.3
+"""A row this far beyond the margin in every lane is passed over until the last epoch."""
+
+
+@dataclass(frozen=True)
+class Solution:
+    weights: np.ndarray
+    """`[columns, LANES]`"""
+    bias: np.ndarray
+    """`[1, LANES]`"""
+
+    def margins(self, matrix: Sparse) -> np.ndarray:
+        """`[rows, LANES]`"""
+        out = lane_array(len(matrix))
+        _margins(matrix.arrays, self.weights, self.bias, out)
+        return out
+
+
+def solve(
+    matrix: Sparse,
+    signs: np.ndarray,
+    costs: np.ndarray,
+    squared_scales: np.ndarray | None,
+    orders: list[np.ndarray],
+    deadline: Deadline | None = None,
+) -> Solution:
+    """Run one epoch for each order of rows.
+
+    `signs` is `[rows, LANES]`, `costs` is C as `[LANES]`, and `squared_scales` is `[columns, LANES]`.
+    """
+    scales = lane_array(0) if squared_scales is None else squared_scales
+    solution = Solution(lane_array(matrix.width), lane_array(1))
+    ridge = (0.5 / costs).astype(np.float32)[None]
+    state = lane_array(len(matrix)), lane_array(len(matrix)), np.zeros(len(matrix), np.bool_)
+    for epoch, order in enumerate(orders):
+        if epoch and deadline and deadline.left <= 0:
+            break
+        rows = order if epoch in (0, len(orders) - 1) else order[~state[2][order]]
+        _epoch(matrix.arrays, rows, signs, ridge, scales, *state, solution.weights, solution.bias)
+    return solution
+
+
+def count_rows(matrix: Sparse, rows: np.ndarray, masks: np.ndarray) -> np.ndarray:
+    """`[columns, LANES]`: how many of `rows` have each column, among those where `masks[row, lane]` is > 0."""
+    counts = lane_array(matrix.width)
+    _count_rows(matrix.arrays, rows, masks, counts)
+    return counts
+
+
+@kernel
+def _dot(matrix: Rows, row: int, weights: np.ndarray):  # type: ignore[no-untyped-def]
+    starts, stops, columns, values = matrix
+    total = splat(0)
+    for entry in range(np.uint64(starts[row]), np.uint64(stops[row])):
+        total = total + splat(values[entry]) * load(weights, columns[entry])
+    return total
+
+
+@kernel
+def _margins(matrix: Rows, weights: np.ndarray, bias: np.ndarray, out: np.ndarray) -> None:
+    for row in range(len(out)):
+        store(out, row, _dot(matrix, row, weights) + load(bias, 0))
+
+
+@kernel
+def _count_rows(matrix: Rows, rows: np.ndarray, masks: np.ndarray, counts: np.ndarray) -> None:
+    starts, stops, columns, _ = matrix
+    for row in rows:
+        mask = maximum(load(masks, row), splat(0))
+        for column in columns[starts[row] : stops[row]]:
+            store(counts, column, load(counts, column) + mask)
+
+
+@kernel
+def _epoch(
+    matrix: Rows,
+    order: np.ndarray,
+    signs: np.ndarray,
+    ridge: np.ndarray,
+    scales: np.ndarray,
+    duals: np.ndarray,
+    curvatures: np.ndarray,
+    settled: np.ndarray,
+    weights: np.ndarray,
+    bias: np.ndarray,
+) -> None:
+    """For each row in turn, move its dual variable a to the exact minimum, in every lane:
+
+        a' = max(0, a - (y * margin - 1 + a / 2C) / (|s * x|^2 + 1 + 1 / 2C))
+        weights += (a' - a) * y * s^2 * x
+
+    `curvatures` keeps the divisor from the first time that a row needs it.
+    """
+    starts, stops, columns, values = matrix
+    scaled = len(scales) > 0
+    zero, one, penalty = splat(0), splat(1), load(ridge, 0)
+    for position in range(len(order)):
+        row = order[position]
+        if position + 2 < len(order):
+            prefetch(signs, order[position + 2])
+            prefetch(duals, order[position + 2])
+            prefetch(curvatures, order[position + 2])
+        entries = range(np.uint64(starts[row]), np.uint64(stops[row]))
+        sign, dual = load(signs, row), load(duals, row)
+        slack = sign * sign - sign * (_dot(matrix, row, weights) + load(bias, 0))
+        if not any_positive(maximum(dual, slack)):
+            settled[row] = not any_positive(slack + sign * sign * splat(SETTLED))
+            continue
+        if curvatures[row, 0] == 0:
+            curvature = one + penalty
+            for entry in entries:
+                square = splat(values[entry] * values[entry])
+                curvature = curvature + (square * load(scales, columns[entry]) if scaled else square)
+            store(curvatures, row, curvature)
+        moved = maximum(dual + (slack - dual * penalty) / load(curvatures, row), zero)
+        store(duals, row, moved)
+        step = (moved - dual) * sign
+        store(bias, 0, load(bias, 0) + step)
+        for entry in entries:
+            column = columns[entry]
+            change = step * splat(values[entry])
+            store(weights, column, load(weights, column) + (change * load(scales, column) if scaled else change))
