@@ -1,7 +1,7 @@
 """What a member is given and what it returns. A combiner is a member that reads `features.scores`."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -31,6 +31,19 @@ class Job:
     workers: Workers = field(default_factory=Workers)
     reporter: Reporter = field(default_factory=Reporter)
     deadline: Deadline = field(default_factory=Deadline)
+
+    def reading(self, scores: dict[str, np.ndarray]) -> "Job":
+        """The same job for a combiner of these members' scores."""
+        return replace(self, features=self.features.take(None, scores))
+
+
+def second_level(job: Job, scores: dict[str, np.ndarray], entries: np.ndarray | None = None) -> Job:
+    """The job of a combiner. Its rows are the out-of-fold entries of `job`, or those of `entries`."""
+    rows, validation = job.validation.over_entries(entries, job.seed)
+    if entries is not None:
+        scores = {name: held[entries] for name, held in scores.items()}
+    labels = job.labels if rows is None else job.labels[rows]
+    return replace(job, features=job.features.take(rows, scores), labels=labels, validation=validation)
 
 
 class Scorer(Stored):

@@ -45,7 +45,32 @@ class Validation:
 
     def gather(self, held_values: Sequence[np.ndarray]) -> np.ndarray:
         """Put each split's values for its held rows into entry order."""
-        return np.concatenate(held_values)[self._order]
+        return np.concatenate(held_values).take(self._order, axis=0)
+
+    def over_entries(self, entries: np.ndarray | None, seed: int) -> tuple[np.ndarray | None, "Validation"]:
+        """Splits of the entries (all, or the given ones) for cross-fitting, each entry held exactly once.
+
+        Also returns each entry's row, or None if entries and rows are the same. A split fits no entry of a
+        row that it holds. If only one split was scored, its entries are dealt into parts.
+        """
+        rows, folds = (self.rows, self.folds) if entries is None else (self.rows[entries], self.folds[entries])
+        if entries is None and self.is_partition:
+            return None, self
+        groups = self.groups[rows]
+        if folds.min() == folds.max():
+            distinct, group_of_entry = np.unique(groups, return_inverse=True)
+            dealt = group_of_entry if len(distinct) > 1 else np.arange(len(rows))
+            folds = np.random.default_rng(seed).permutation(dealt.max() + 1)[dealt] % 5
+        held = [np.flatnonzero(folds == fold) for fold in np.unique(folds)]
+        splits = (Split(np.flatnonzero(~np.isin(rows, rows[part])), part) for part in held)
+        return rows, Validation(tuple(splits), groups)
+
+    @cached_property
+    def is_partition(self) -> bool:
+        """Whether this is plain k-fold: each row is held once and fitted in all the other splits."""
+        count = len(self.groups)
+        whole = all(len(split.held) and len(split.fitted) + len(split.held) == count for split in self.splits)
+        return whole and np.array_equal(self.rows, np.arange(count))
 
     def inner(self, rows: np.ndarray, share: float, seed: int) -> Split:
         """Hold about `share` of `rows`, in whole groups, for early stopping or tuning.

@@ -1,0 +1,204 @@
+"""The linear stacker and the soft vote. On one member, the linear stacker is that member's calibration."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from textstack.features.store import Features
+from textstack.members.protocol import Fitted, Job, Member, Scorer
+from textstack.members.validation import Split
+from textstack.table.labels import Kind
+
+_MOST_CELLS = 1 << 21
+_MOST_ROWS = 100_000
+"""A few weights and one bias per class need no more rows than this."""
+_BIAS_RIDGE = 0.1
+_TINY = 1e-7
+
+
+def probabilities(scores: np.ndarray, kind: Kind) -> np.ndarray:
+    """`[rows, width]` from log-odds: a softmax for multi-class, else a sigmoid."""
+    if kind != "multiclass":
+        return 1 / (1 + np.exp(-np.clip(scores, -30, 30)))
+    raised = np.exp(scores - scores.max(axis=1, keepdims=True))
+    raised /= raised.sum(axis=1, keepdims=True)
+    return raised
+
+
+def log_odds(chances: np.ndarray, kind: Kind) -> np.ndarray:
+    """The inverse of `probabilities`."""
+    safe = np.clip(chances, _TINY, 1 - _TINY)
+    return np.log(safe if kind == "multiclass" else safe / (1 - safe)).astype(np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class Blend(Scorer):
+    """The sum of each member's scores times its weight, plus a bias."""
+
+    members: tuple[str, ...]
+    weights: np.ndarray
+    """float32 `[members, width]`"""
+    bias: np.ndarray
+    """float32 `[width]`"""
+
+    def scores(self, features: Features) -> np.ndarray:
+        return self.apply([features.scores[name] for name in self.members])
+
+    def apply(self, scores: list[np.ndarray]) -> np.ndarray:
+        total = scores[0] * self.weights[0] + self.bias
+        for member, weights in zip(scores[1:], self.weights[1:], strict=True):
+            total += member * weights
+        return total
+
+
+@dataclass(frozen=True)
+class LinearStacker(Member):
+    """Logistic regression on the members' scores, with no negative weight.
+
+    A negative weight would let the stack profit from an artefact: with no signal, a held row's score runs
+    against its label, because the row is missing from the counts of its own class.
+    """
+
+    ridge: float = 1.0
+    light = True
+
+    def fit(self, job: Job) -> Fitted:
+        names = tuple(job.features.scores)
+        members = list(job.features.scores.values())
+        width = job.target.width
+        sample = np.arange(len(job.labels))
+        most = int(np.clip(_MOST_CELLS // (width if job.target.kind == "multiclass" else 1), 8 * width, _MOST_ROWS))
+        if len(sample) > most:
+            sample = np.sort(np.random.default_rng(job.seed).permutation(len(sample))[:most])
+        truth = np.ascontiguousarray(job.target.indicators(job.labels[sample]).T, np.float32)
+        inputs = np.empty((len(members), *truth.shape), np.float32)
+        for member, scores in enumerate(members):
+            inputs[member] = scores[sample].T
+        problems = [slice(None)] if job.target.kind == "multiclass" else [slice(c, c + 1) for c in range(width)]
+        units = np.ones((len(members), width), np.float32)
+        for classes in problems:
+            units[:, classes] = inputs[:, classes].std(axis=(1, 2))[:, None] + 1e-3
+        centres = inputs.mean(axis=2)
+        inputs -= centres[..., None]
+        inputs /= units[..., None]
+
+        def fit(rows: np.ndarray, starts: list[np.ndarray]) -> tuple[Blend, list[np.ndarray]]:
+            found = [
+                _minimise(inputs[:, classes].take(rows, 2), truth[classes].take(rows, 1), start, self.ridge)
+                for classes, start in zip(problems, starts, strict=True)
+            ]
+            weights = np.column_stack([point[: len(members)] for point in found]) / units
+            bias = np.concatenate([point[len(members) :] for point in found]) - (weights * centres).sum(axis=0)
+            return Blend(names, weights.astype(np.float32), bias.astype(np.float32)), found
+
+        blend, optimum = fit(np.arange(len(sample)), [_first_guess(len(members), truth[c]) for c in problems])
+
+        def held(split: Split) -> np.ndarray:
+            fitted = np.zeros(len(job.labels), bool)
+            fitted[split.fitted] = True
+            without = fit(np.flatnonzero(fitted[sample]), optimum)[0]
+            return without.apply([scores.take(split.held, 0) for scores in members])
+
+        shares = (blend.weights * units).mean(axis=1)
+        importance = dict(zip(names, (shares / max(shares.sum(), _TINY)).tolist(), strict=True))
+        return Fitted(job.validation.gather([held(split) for split in job.validation.splits]), blend, importance)
+
+
+def _first_guess(members: int, truth: np.ndarray) -> np.ndarray:
+    shares = (truth.sum(axis=1) + 1) / (truth.shape[1] + 2)
+    return np.concatenate([np.full(members, 1 / members), np.log(shares / (1 - shares))])
+
+
+def _minimise(inputs: np.ndarray, truth: np.ndarray, start: np.ndarray, ridge: float) -> np.ndarray:
+    """Newton's method for the log loss of `softmax(weights . inputs + bias)`, with weights >= 0.
+
+    `inputs` is `[members, classes, rows]` and `truth` is `[classes, rows]`. One class means a sigmoid, which
+    is a softmax against a constant 0. A point is the weights and then the biases. The ridge pulls the
+    weights towards an equal share.
+    """
+    members, classes, rows = inputs.shape
+    flat = inputs.reshape(members, classes * rows)
+    pulls = np.array([ridge] * members + [_BIAS_RIDGE] * classes)
+    anchor = np.array([1 / members] * members + [0] * classes)
+
+    def evaluate(point: np.ndarray) -> tuple[float, np.ndarray]:
+        single = point.astype(np.float32)
+        scores = np.dot(single[:members], flat).reshape(classes, rows) + single[members:, None]
+        top = np.maximum(scores[0], 0) if classes == 1 else scores.max(axis=0)
+        scores -= top
+        raised = np.exp(scores)
+        total = raised[0] + np.exp(-top) if classes == 1 else raised.sum(axis=0)
+        raised /= total
+        own = (scores[0] + top) * truth[0] - top if classes == 1 else (scores * truth).sum(axis=0)
+        return (np.log(total) - own).sum(dtype=np.float64) + pulls @ (point - anchor) ** 2 / 2, raised
+
+    point = start
+    loss, chances = evaluate(point)
+    for _ in range(50):
+        errors = chances - truth
+        gradient = np.concatenate([flat @ errors.ravel(), errors.sum(axis=1)]) + pulls * (point - anchor)
+        goal = _bounded_step(_hessian(inputs, chances) + np.diag(pulls), gradient, point, members)
+        gain = -gradient @ (goal - point)
+        # This close, the loss is quadratic and the step lands on the minimum.
+        if gain < 0.01 + 1e-5 * rows:
+            return goal if gain > 0 else point
+        for _ in range(12):
+            new_loss, chances = evaluate(goal)
+            if new_loss < loss:
+                break
+            goal = (point + goal) / 2
+        else:
+            break
+        point, loss = goal, new_loss
+    return point
+
+
+def _hessian(inputs: np.ndarray, chances: np.ndarray) -> np.ndarray:
+    """Of the log loss: the covariance, under `chances`, of the inputs and the class indicators."""
+    members, classes, rows = inputs.shape
+    weighted = inputs * chances
+    means = np.concatenate([weighted.sum(axis=1), chances])
+    second = np.diag(np.concatenate([np.zeros(members), chances.sum(axis=1)]))
+    second[:members, :members] = weighted.reshape(members, classes * rows) @ inputs.reshape(members, -1).T
+    second[:members, members:] = weighted.sum(axis=2)
+    second[members:, :members] = second[:members, members:].T
+    return second - means @ means.T
+
+
+def _bounded_step(hessian: np.ndarray, gradient: np.ndarray, point: np.ndarray, members: int) -> np.ndarray:
+    """The minimum of the quadratic model, with the most negative weight held at 0 until none is left."""
+    wanted = hessian @ point - gradient
+    goal = np.linalg.solve(hessian, wanted)
+    free = np.ones(len(point), bool)
+    while goal[:members].min() < 0:
+        free[goal[:members].argmin()] = False
+        goal = np.zeros(len(point))
+        goal[free] = np.linalg.solve(hessian[np.ix_(free, free)], wanted[free])
+    return goal
+
+
+@dataclass(frozen=True, eq=False)
+class Vote(Scorer):
+    """The mean of the members' calibrated probabilities."""
+
+    kind: Kind
+    voters: tuple[Scorer, ...]
+
+    def scores(self, features: Features) -> np.ndarray:
+        return _vote([voter.scores(features) for voter in self.voters], self.kind)
+
+
+@dataclass(frozen=True)
+class SoftVote(Member):
+    """Every member has the same say."""
+
+    light = True
+
+    def fit(self, job: Job) -> Fitted:
+        voters = [LinearStacker().fit(job.reading({name: held})) for name, held in job.features.scores.items()]
+        held = _vote([voter.held_scores for voter in voters], job.target.kind)
+        return Fitted(held, Vote(job.target.kind, tuple(voter.scorer for voter in voters)))
+
+
+def _vote(scores: list[np.ndarray], kind: Kind) -> np.ndarray:
+    return log_odds(np.mean([probabilities(each.astype(np.float64), kind) for each in scores], axis=0), kind)

@@ -1,0 +1,220 @@
+"""Linear SVMs on TF-IDF, with or without naive Bayes scaling: every fold, class and penalty in lanes."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from textstack.base.errors import TextstackError
+from textstack.base.kernels import kernel
+from textstack.base.progress import Deadline
+from textstack.features.matrix import MOST_COLUMNS, View, Vocabulary, learn_vocabulary, tfidf
+from textstack.features.sparse import Sparse
+from textstack.features.store import Features, Layout
+from textstack.members.blend import LinearStacker
+from textstack.members.lanes import LANES, lane_array
+from textstack.members.protocol import Fitted, Job, Member, Scorer, Unsuited, second_level
+from textstack.members.solver import count_rows, solve
+from textstack.members.validation import Split
+
+_MOST_WEIGHTS = 1 << 26
+"""Columns times classes. With many classes, the rarest n-grams give way."""
+_LEVELS = 32767
+
+
+@dataclass(frozen=True, eq=False)
+class LinearScorer(Scorer):
+    """`tfidf @ weights * step + bias`"""
+
+    vocabulary: Vocabulary
+    weights: np.ndarray
+    """int16 `[columns, width]`"""
+    step: np.ndarray
+    """float32 `[width]`"""
+    bias: np.ndarray
+    """float32 `[width]`"""
+
+    def scores(self, features: Features) -> np.ndarray:
+        matrix = features.get(tfidf, self.vocabulary)
+        totals = np.zeros((len(matrix), len(self.bias)), np.float32)
+        features.workers.each(
+            lambda part: _multiply(matrix[slice(*part)].arrays, self.weights, totals[slice(*part)]),
+            features.workers.ranges(len(matrix)),
+        )
+        return totals * self.step + self.bias
+
+
+def quantised(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`[columns, width]` weights as int16, and each class's step."""
+    step = (np.abs(weights).max(axis=0, initial=1e-12) / _LEVELS).astype(np.float32)
+    return np.rint(weights / step).astype(np.int16), step
+
+
+@kernel
+def _multiply(matrix: tuple[np.ndarray, ...], weights: np.ndarray, totals: np.ndarray) -> None:
+    starts, stops, columns, values = matrix
+    for row in range(len(totals)):
+        if totals.shape[1] == 1:
+            total = np.float32(0)
+            for entry in range(np.uint64(starts[row]), np.uint64(stops[row])):
+                total += values[entry] * np.float32(weights[columns[entry], 0])
+            totals[row, 0] = total
+            continue
+        for entry in range(np.uint64(starts[row]), np.uint64(stops[row])):
+            column, value = columns[entry], values[entry]
+            for output in range(totals.shape[1]):
+                totals[row, output] += value * np.float32(weights[column, output])
+
+
+@dataclass(frozen=True)
+class Linear(Member):
+    """One class against the rest. With several penalties, their scores are blended out of fold."""
+
+    unit: Literal["chars", "words", "columns"] = "chars"
+    scaling: Literal["idf", "nb"] = "idf"
+    longest: int | None = None
+    """The longest n-gram: by default 5 characters or 2 words."""
+    gap: int = 0
+    c: float | None = None
+    """The SVM's C. By default, up to three values, fewer with many classes."""
+    epochs: int = 5
+    min_rows: int = 2
+    light = True
+
+    def check(self, job: Job) -> None:
+        if not (1 <= (self.longest or 1) <= 6 and 0 <= self.gap <= 6 and min(self.epochs, self.min_rows) >= 1):
+            raise TextstackError("Set longest from 1 to 6, gap from 0 to 6, and epochs and min_rows above 0.")
+        if self.c is not None and not self.c > 0:
+            raise TextstackError(f"The setting c must be above 0, not {self.c}.")
+        layout = job.features.layout
+        if not (layout.others if self.unit == "columns" else layout.texts):
+            raise Unsuited("the table has no column of the kind that it reads")
+
+    def text_only(self, layout: Layout) -> bool:
+        return self.unit != "columns"
+
+    def search_space(self) -> dict[str, tuple[float, float]]:
+        return {"c": (0.01, 5.0)}
+
+    def view(self, layout: Layout) -> View:
+        if self.unit == "columns":
+            return View("columns")
+        longest = self.longest or (5 if self.unit == "chars" else 2)
+        return View(self.unit, layout.texts, longest, layout.pairs, self.gap)
+
+    def costs(self, job: Job) -> tuple[float, ...]:
+        if self.c is not None:
+            return (self.c,)
+        if job.target.width == 1:
+            return (0.05, 0.17, 0.6)
+        if job.target.kind == "multilabel":
+            return (0.1,)
+        return (0.1, 0.5) if job.target.width <= 4 else (0.4,)
+
+    def fit(self, job: Job) -> Fitted:
+        width, costs, splits = job.target.width, self.costs(job), job.validation.splits
+        most = min(MOST_COLUMNS, _MOST_WEIGHTS // width)
+        vocabulary = job.features.learn(learn_vocabulary, self.view(job.features.layout), self.min_rows, most)
+        matrix = job.features.get(tfidf, vocabulary)
+        random = np.random.default_rng(job.seed)
+        problem = _Problem(
+            matrix,
+            np.ascontiguousarray(job.target.indicators(job.labels).T),
+            splits,
+            costs,
+            np.concatenate([b.idf for b in vocabulary.blocks], dtype=np.float32) if self.scaling == "nb" else None,
+            [random.permutation(len(matrix)) for _ in range(self.epochs)],
+            job.deadline,
+        )
+        lanes = [(o, c, s) for o in range(width) for c in range(len(costs)) for s in range(len(splits))]
+        # A block holds all the splits of a class and penalty where they fit, so that they are averaged early.
+        size = LANES // len(splits) * len(splits) or LANES
+        blocks = [lanes[start : start + size] for start in range(0, len(lanes), size)]
+
+        held = [np.empty((len(costs), width, len(split.held)), np.float32) for split in splits]
+        weights = np.zeros((len(costs), width, matrix.width + 1), np.float32)
+        # In waves, so that only a few blocks' results are in memory at once.
+        wave = 8 * job.workers.threads
+        for start in range(0, len(blocks), wave):
+            job.deadline.check()
+            some = blocks[start : start + wave]
+            for block, (margins, sums) in zip(some, job.workers.map(_solve_block, problem, some), strict=True):
+                for (output, cost, split), values in zip(block, margins, strict=True):
+                    held[split][cost, output] = values
+                for (output, cost), total in sums.items():
+                    weights[cost, output] += total
+        weights /= sum(split.ships for split in splits)
+        scores = [job.validation.gather([part[cost].T for part in held]) for cost in range(len(costs))]
+        if len(costs) == 1:
+            return Fitted(scores[0], _scorer(vocabulary, weights[0]), details={"c": costs[0]})
+
+        blended = LinearStacker().fit(second_level(job, {f"{c:g}": s for c, s in zip(costs, scores, strict=True)}))
+        mixed = (weights * blended.scorer.weights[..., None]).sum(axis=0)  # type: ignore[attr-defined]
+        mixed[:, -1] += blended.scorer.bias  # type: ignore[attr-defined]
+        return Fitted(blended.held_scores, _scorer(vocabulary, mixed), details={"c": blended.importance})
+
+
+def _scorer(vocabulary: Vocabulary, weights: np.ndarray) -> LinearScorer:
+    """From `[width, columns + 1]` weights, the last of which is the bias."""
+    levels, step = quantised(weights[:, :-1].T)
+    return LinearScorer(vocabulary, np.ascontiguousarray(levels), step, weights[:, -1].copy())
+
+
+@dataclass(frozen=True, eq=False)
+class _Problem:
+    matrix: Sparse
+    truth: np.ndarray
+    """uint8 `[width, rows]`"""
+    splits: tuple[Split, ...]
+    costs: tuple[float, ...]
+    idf: np.ndarray | None
+    """Given for naive Bayes scaling."""
+    orders: list[np.ndarray]
+    deadline: Deadline
+
+
+def _solve_block(
+    problem: _Problem, lanes: list[tuple[int, int, int]]
+) -> tuple[list[np.ndarray], dict[tuple[int, int], np.ndarray]]:
+    """Each lane's held margins, and for each (output, cost) the sum of the shipped weights and bias."""
+    matrix = problem.matrix
+    by_lane = np.zeros((LANES, len(matrix)), np.int8)
+    costs = np.ones(LANES)
+    for lane, (output, cost, split) in enumerate(lanes):
+        fitted = problem.splits[split].fitted
+        by_lane[lane, fitted] = problem.truth[output, fitted].view(np.int8) * 2 - 1
+        costs[lane] = problem.costs[cost]
+    signs = lane_array(len(matrix))
+    signs[:] = by_lane.T
+    scales = None if problem.idf is None else naive_bayes_scales(matrix, signs, problem.idf)
+    solution = solve(matrix, signs, costs, scales, problem.orders, problem.deadline)
+    margins = solution.margins(matrix)
+
+    groups = list(dict.fromkeys(lane[:2] for lane in lanes))
+    chosen = np.zeros((len(groups), LANES), np.float32)
+    for lane, (output, cost, split) in enumerate(lanes):
+        chosen[groups.index((output, cost)), lane] = problem.splits[split].ships
+    sums = np.column_stack([chosen @ solution.weights.T, chosen @ solution.bias.T])
+    held = [margins[problem.splits[split].held, lane] for lane, (_, _, split) in enumerate(lanes)]
+    return held, dict(zip(groups, sums, strict=True))
+
+
+def naive_bayes_scales(matrix: Sparse, signs: np.ndarray, idf: np.ndarray) -> np.ndarray:
+    """Squared column scales `[columns, LANES]`, from each lane's own rows (Wang and Manning, 2012)."""
+    counts = [
+        count_rows(matrix, np.flatnonzero((side > 0).view(np.uint64).any(axis=1)), side)
+        for side in (signs, -signs)
+    ]
+    return _scales(counts[0], counts[1], idf)
+
+
+def _scales(p, q, idf):
+    tot = p + q
+    share = (p.sum(0) + 1) / (tot.sum(0) + 2)
+    r = np.log((p / share + 2) / (q / (1 - share) + 2))
+    sc = p
+    np.multiply(r, r, out=sc)
+    sc /= (idf**1)[:, None]
+    w = idf**2
+    sc /= (w @ (sc * tot) + 1e-9) / (w @ tot + 1e-9)
+    return sc
