@@ -1,0 +1,166 @@
+"""CSV and its relatives, parsed block by block into columns of strings."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain
+
+import numpy as np
+import polars as pl
+
+from textstack.base.errors import TextstackError
+from textstack.table import limits
+from textstack.table.grid import HEAD_ROWS, Grid, Request
+from textstack.table.records import Records
+from textstack.table.source import decoding
+
+_SEPARATORS = ",\t;|"
+_NO_SEPARATOR = "\x1f"
+_SAMPLE_BYTES = 50_000
+
+
+def read_delimited(blocks: Iterator[bytes], request: Request) -> Iterator[pl.DataFrame]:
+    """The rows of delimited text in UTF-8, a frame for each block."""
+    first = next(blocks)
+    blocks = _with_line_feeds(chain([first], blocks), first[:_SAMPLE_BYTES])
+    first = next(blocks)
+    separator = request.options.separator or _separator(first, request)
+    grid, line = None, 1
+    for records in _records(chain([first], blocks), separator.encode(), request):
+        start = 0
+        if grid is None:
+            rows = min(HEAD_ROWS, len(records.widths))
+            head = _parse(records, 0, rows, int(records.widths[:rows].max()), request.where).rows()
+            grid = Grid([row[:width] for row, width in zip(head, records.widths, strict=False)], request)
+            start = grid.start
+        if records.widths[start:].max(initial=0) > grid.width and not start:
+            records = records.split_at_returns(grid.width)
+        yield _rows(records, start, grid, line)
+        line += records.lines_before(-1)
+    if grid is None:
+        raise request.empty()
+    grid.finish()
+
+
+def _with_line_feeds(blocks: Iterator[bytes], sample: bytes) -> Iterator[bytes]:
+    """Rewrite the line ends that Polars does not know: CR alone, and the CR CR LF of a double conversion."""
+    if b"\r" not in sample:
+        return blocks
+    unquoted = re.sub(rb'"[^"]*"', b"", sample)
+    feeds = unquoted.count(b"\n")
+    if unquoted.count(b"\r\r\n") * 2 > feeds:
+        return (block.replace(b"\r", b"") for block in blocks)
+    if unquoted.count(b"\r") > 3 * feeds:
+        return (block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") for block in blocks)
+    return blocks
+
+
+def _separator(block: bytes, request: Request) -> str:
+    sample = block[:_SAMPLE_BYTES].decode(errors="ignore").lstrip("\r\n")
+    lines = sample.split("\n")
+    if request.options.header:
+        # A line that names a wanted column is the header, and shows the separator better than any statistic.
+        for line in lines[:HEAD_ROWS]:
+            marks = [mark for mark in _SEPARATORS if mark in line] or [_NO_SEPARATOR]
+            named = request.named([cell.strip('" \r') for cell in line.split(marks[0])])
+            if named and len(marks) == 1 and (marks[0] in line or named == len(request.expect)):
+                return marks[0]
+            if named:
+                break
+
+    from clevercsv.detect_pattern import pattern_score
+    from clevercsv.dialect import SimpleDialect
+
+    sample = "\n".join(lines[: min(200, max(1, len(lines) - 1))]).replace("\0", "")
+    quotes = ('"', "") if request.options.quotes else ("",)
+    dialects = [SimpleDialect(mark, quote, "") for mark in _SEPARATORS if mark in sample for quote in quotes]
+    if not dialects:
+        return _NO_SEPARATOR
+    best = max(dialects, key=lambda dialect: pattern_score(sample, dialect)).delimiter
+    records = Records(f"{sample}\n".encode(), best.encode(), request.options.quotes).repaired(last=False)
+    widths = records.widths[np.diff(records.bounds) > 2].tolist()
+    if not widths:
+        return best
+    # Sentences, one to a line, hold commas too, but not the same number each.
+    width, rows = Counter(widths).most_common(1)[0]
+    no_header_to_trust = widths[0] == 1 or not request.options.header
+    uneven = rows < 0.7 * len(widths) and 1 in widths[1:] + widths[: len(widths) < 4]
+    return _NO_SEPARATOR if no_header_to_trust and (width == 1 or uneven) else best
+
+
+def _records(blocks: Iterator[bytes], separator: bytes, request: Request) -> Iterator[Records]:
+    """The blocks, cut again at the ends of rows."""
+    data = next(blocks)
+    for following in chain(filter(None, blocks), [b""]):
+        last = not following
+        data = data.rstrip(b"\r\n") + b"\n" if last else data
+        # Blank lines wait for the next block, since at the end of the file they are not rows.
+        cut = len(data) if last else data.rstrip(b"\r\n").rfind(b"\n") + 1
+        if cut:
+            records = Records(data[:cut], separator, request.options.quotes).repaired(last)
+            limits.check_cell(records.longest_cell, request.where)
+            limits.check_columns(int(records.widths.max(initial=0)), request.where)
+            if len(records.widths):
+                yield records
+            data = records.data[records.bounds[-1] :] + data[cut:]
+        limits.check_row(len(data), request.where)
+        data += following
+
+
+def _parse(records: Records, start: int, stop: int, width: int, where: str) -> pl.DataFrame:
+    """Rows `start` to `stop`, padded or cut to `width` cells."""
+    data = records.data[records.bounds[start] : records.bounds[stop]]
+    names = [str(position) for position in range(width)]
+    try:
+        # The made-up header fixes the width, and keeps Polars from guessing at the first bytes.
+        return pl.read_csv(
+            b"".join([records.separator.join(name.encode() for name in names), b"\n", data]),
+            schema=dict.fromkeys(names, pl.String),
+            separator=records.separator.decode(),
+            quote_char='"' if records.quotes else None,
+            null_values="",
+            truncate_ragged_lines=True,
+        )
+    except pl.exceptions.PolarsError as error:
+        with decoding(where):
+            data.decode()
+        raise TextstackError(
+            f"Cannot parse {where}: {str(error).splitlines()[0][:200]}. Try --separator or --no-quotes."
+        ) from error
+
+
+def _rows(records: Records, start: int, grid: Grid, line: int) -> pl.DataFrame:
+    """The block's rows from `start` on. `line` is the number of its first line in the file."""
+    where, reporter = grid.request.where, grid.request.reporter
+
+    def place(row: int) -> str:
+        text = records.row(row).decode(errors="replace").strip()
+        return f"Line {line + records.lines_before(row):,} of {where} ({text[:60]!r})"
+
+    if records.widths[start:].max(initial=0) > grid.width:
+        records = records.split_at_returns(grid.width)
+    widths = records.widths
+    for row in start + np.flatnonzero(widths[start:] > grid.width):
+        text = records.row(row)
+        beyond = text[len(text.rstrip(records.separator + b" \r\n")) :]
+        if widths[row] - beyond.count(records.separator) > grid.width:
+            raise TextstackError(
+                f"{place(row)} has {widths[row]} cells, but the table has {grid.width}. Put quotes around a "
+                f"cell that holds {records.separator.decode()!r}, or give the right --separator."
+            )
+    short = (row for row in start + np.flatnonzero(widths[start:] < grid.width))
+    row = next((row for row in short if records.row(row).strip(records.separator + b" \t\r\n\x1a")), None)
+    if row is not None and grid.first_time("short"):
+        reporter.warn(
+            f"{place(row)} has {widths[row]} of {grid.width} cells. The cells that a short line lacks are "
+            "read as empty. If a text runs over several lines, put quotes around it."
+        )
+    row = records.swallowing_row(grid.width)
+    if row is not None and grid.first_time("swallowed"):
+        reporter.warn(
+            f"{place(row)} opens a quoted cell that holds lines like rows. If they are rows, give --no-quotes."
+        )
+    frame = _parse(records, start, len(widths), grid.width, where)
+    if frame.height != len(widths) - start:
+        raise TextstackError(f"The rows of {where} cannot be told apart. Try --separator or --no-quotes.")
+    return grid.tidy(frame, whole=widths[start:] >= grid.width)

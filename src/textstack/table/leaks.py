@@ -1,0 +1,96 @@
+"""Columns that give the label away."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from textstack.table.labels import Target
+from textstack.table.schema import Schema
+
+GIVEAWAY = 0.9
+"""The share of the errors of always guessing the commonest class that a column alone must remove."""
+_MOST_ROWS = 20_000
+_FEW_VALUES = 30
+# Under this many nats of label information, as in 14 balanced rows, a perfect match could be luck.
+_LEAST_EVIDENCE = 10
+
+
+@dataclass(frozen=True)
+class Giveaway:
+    column: str
+    figure: float
+    """The share of the commonest-class guess's errors that the column removes, on rows left out."""
+    message: str
+
+
+def giveaways(prepared: pl.DataFrame, schema: Schema, target: Target, labels: np.ndarray) -> list[Giveaway]:
+    """The columns, other than texts and those whose role the user gave, that all but determine the label."""
+    suspects = [c for c in schema.columns if c.role in ("category", "number", "date") and not c.chosen]
+    if not suspects:
+        return []
+    rows = np.random.default_rng(0).permutation(len(labels))[:_MOST_ROWS]
+    if labels.ndim == 2:
+        classes = _codes(pl.Series([row.tobytes() for row in np.packbits(labels[rows], axis=1)]))
+    else:
+        rows = rows[labels[rows] >= 0]
+        classes = labels[rows].astype(np.int64)
+    texts = None
+    found = []
+    for column in suspects:
+        codes = _codes(prepared.get_column(column.name).alias("")[rows])
+        many = codes.max(initial=0) >= _FEW_VALUES
+        guess = _by_neighbour if many and column.role != "category" else _by_value
+        figure, accuracy = _judged(guess(codes, classes), classes)
+        if figure >= GIVEAWAY and many and schema.named("text"):
+            # Copies of a row share its label and its every value, which says nothing about new rows.
+            if texts is None:
+                named = {
+                    str(n): prepared.get_column(name)[rows] for n, name in enumerate(schema.named("text"))
+                }
+                texts = pl.DataFrame(named).hash_rows()
+            first = pl.DataFrame({"text": texts, "value": codes}).hash_rows().is_first_distinct().to_numpy()
+            figure, accuracy = _judged(guess(codes[first], classes[first]), classes[first])
+        if figure >= GIVEAWAY:
+            message = (
+                f'The column "{column.name}" alone gives the label "{target.name}" of {accuracy:.1%} of held-out '
+                f"rows, so it is left out. If it is known before the label is, keep it with --{column.role} "
+                f'"{column.name}".'
+            )
+            found.append(Giveaway(column.name, figure, message))
+    return found
+
+
+def _codes(column: pl.Series) -> np.ndarray:
+    """Each value's rank among the distinct values, with 0 for a gap."""
+    return column.rank("dense").fill_null(0).to_numpy().astype(np.int64)
+
+
+def _by_value(codes: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """For each row, whether its class is the commonest among the other rows with its value."""
+    width = classes.max(initial=0) + 1
+    pairs, pair, count = np.unique(codes * width + classes, return_inverse=True, return_counts=True)
+    value = pairs // width
+    most = np.zeros(codes.max(initial=0) + 1, np.int64)
+    np.maximum.at(most, value, count)
+    rivals = np.bincount(value, count >= most[value] - 1, len(most))
+    wins = (count == most[value]) & (rivals[value] == 1) & (count > 1)
+    alone = np.bincount(codes)[codes] == 1
+    return np.where(alone, classes == np.bincount(classes, minlength=1).argmax(), wins[pair])
+
+
+def _by_neighbour(codes: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """For each row in order of value, whether most of the four rows around it have its class."""
+    ordered = classes[np.argsort(codes, kind="stable")]
+    padded = np.pad(ordered, 2, mode="reflect")
+    agree = [padded[start : start + len(ordered)] == ordered for start in (0, 1, 3, 4)]
+    return (np.sum(agree, axis=0) > 2) | (agree[0] & agree[1]) | (agree[2] & agree[3])
+
+
+def _judged(right: np.ndarray, classes: np.ndarray) -> tuple[float, float]:
+    """Goodman and Kruskal's lambda for these guesses, and their accuracy."""
+    counts = np.bincount(classes)
+    counts = counts[counts > 0]
+    if -(counts * np.log(counts / max(1, len(classes)))).sum() < _LEAST_EVIDENCE:
+        return 0.0, 0.0
+    return float((right.sum() - counts.max()) / (len(classes) - counts.max())), float(right.mean())

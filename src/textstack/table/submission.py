@@ -1,0 +1,151 @@
+"""Predictions in the shape of a contest's sample submission."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from textstack.base.errors import TextstackError, listed
+from textstack.table.frames import loose
+from textstack.table.identifiers import name_says
+from textstack.table.labels import Target, class_key
+from textstack.table.values import as_text, category, each, number
+
+_PROBABILITY_WORDS = ("prob", "score", "p_")
+
+
+@dataclass(frozen=True)
+class _Shape:
+    id: str | None
+    sources: dict[str, str]
+    """For each of the sample's other columns, the column of the predictions that fills it."""
+    order: np.ndarray | None
+    """For each of the sample's rows, the row of the predictions."""
+
+
+def check_like(
+    sample: pl.DataFrame,
+    ids: pl.Series | None,
+    target: Target,
+    rows: int | None = None,
+    metric: str | None = None,
+) -> str:
+    """Refuse a sample that predictions for these ids, or this many rows, cannot fill. Else say what fills it."""
+    sources = _shape(sample, ids, target, rows, metric).sources
+
+    def meaning(source: str) -> str:
+        return "the predicted label" if source == target.name else f'the probability of "{source[2:]}"'
+
+    return f"The submission has {listed((f'{meaning(s)} in {name}' for name, s in sources.items()), 3)}."
+
+
+def like(
+    sample: pl.DataFrame,
+    predictions: pl.DataFrame,
+    ids: pl.Series | None,
+    target: Target,
+    metric: str | None = None,
+) -> pl.DataFrame:
+    """`predictions` (the label and `p_<class>`) with the sample's columns, id order and kind of value.
+
+    A sample of only 0 and 1 could stand for labels or probabilities. It means labels, unless the column's
+    name or the `metric` says otherwise.
+    """
+    shape = _shape(sample, ids, target, predictions.height, metric)
+    ordered = predictions if shape.order is None else predictions[shape.order]
+    return pl.DataFrame(
+        {
+            name: sample.get_column(name) if name == shape.id else ordered.get_column(shape.sources[name])
+            for name in sample.columns
+        }
+    )
+
+
+def _shape(
+    sample: pl.DataFrame, ids: pl.Series | None, target: Target, rows: int | None, metric: str | None
+) -> _Shape:
+    by_class = {
+        class_key(prefix + name): f"p_{name}"
+        for prefix in (f"{target.name}_", "class_", "prob_", "proba_", "p_", "")
+        for name in target.classes
+    }
+    id_name = _id_column(sample, ids, target, by_class)
+    names = [name for name in sample.columns if name != id_name]
+    sources = {name: by_class.get(class_key(name), "") for name in names}
+    if len(names) == 1:
+        sources = {names[0]: _single_source(sample.get_column(names[0]), sources[names[0]], target, metric)}
+    else:
+        sources = {n: target.name if loose(n) == loose(target.name) else s for n, s in sources.items()}
+    if not names or not all(sources.values()):
+        raise TextstackError(
+            f"Cannot tell what goes in the sample submission's columns ({listed(sample.columns)}). Beside the "
+            f"id it needs one column, or one for each class ({listed(target.classes)})."
+        )
+    if id_name is not None and ids is not None and sample.height:
+        return _Shape(id_name, sources, _order(sample.get_column(id_name), ids))
+    rows = len(ids) if ids is not None else rows
+    if rows is not None and rows != sample.height:
+        raise TextstackError(
+            f"The sample submission has {sample.height:,} rows, but there are {rows:,} to predict. "
+            "Give the sample that belongs to this test file, or name the id column with --id."
+        )
+    return _Shape(id_name, sources, None)
+
+
+def _id_column(
+    sample: pl.DataFrame, ids: pl.Series | None, target: Target, by_class: dict[str, str]
+) -> str | None:
+    if sample.width == 1:
+        return None
+    others = [n for n in sample.columns if class_key(n) not in by_class and loose(n) != loose(target.name)]
+    same_name = [name for name in sample.columns if ids is not None and loose(name) == loose(ids.name)]
+    return next(
+        iter(same_name + [name for name in others if name_says(name) in ("id", "row id")] + others), None
+    )
+
+
+def _single_source(column: pl.Series, named_class: str, target: Target, metric: str | None) -> str:
+    cells = [cell for cell in as_text(column).drop_nulls().unique().to_list() if cell.strip()]
+    numbers = [number(cell) for cell in cells]
+    fractions = all(value is not None and 0 <= value <= 1 for value in numbers)
+    keys = {class_key(name) for name in target.classes}
+    are_classes = all(class_key(cell) in keys for cell in cells)
+    if target.kind != "binary":
+        if fractions and not are_classes and any(value not in (0, 1) for value in numbers):
+            raise TextstackError(
+                f'The sample submission has one probability, in "{column.name}", but the label has '
+                f"{len(keys)} classes. Give it one column for each class, or a label in each row."
+            )
+        return target.name
+    decimals = column.dtype.is_float() or any("." in cell for cell in cells)
+    hinted = (
+        metric in ("auc", "logloss")
+        or any(word in column.name.lower() for word in _PROBABILITY_WORDS)
+        or (decimals and not any("." in name for name in target.classes) and target.dtype != "float")
+    )
+    if fractions and (hinted or not are_classes):
+        named = named_class if loose(column.name) != loose(target.name) else ""
+        return named or f"p_{target.classes[target.positive]}"
+    return target.name
+
+
+def _order(wanted: pl.Series, ids: pl.Series) -> np.ndarray | None:
+    asked, held = (each(as_text(column), category, pl.String).to_list() for column in (wanted, ids))
+    if asked == held:
+        return None
+    rows = {key: row for row, key in enumerate(held)}
+    if len(rows) < len(held):
+        raise TextstackError(
+            f'Ids repeat in "{ids.name}", so the rows cannot be put in the sample submission\'s order. '
+            "Name a column of distinct ids with --id."
+        )
+    for lacking, place, other in (
+        ([key for key in asked if key not in rows], "sample submission", "file to predict"),
+        (sorted(rows.keys() - set(asked)), "file to predict", "sample submission"),
+    ):
+        if lacking:
+            raise TextstackError(
+                f"The {place} has ids that the {other} lacks ({len(lacking):,}: {listed(lacking, 3)}). "
+                "Give the sample that belongs to this test file, or name the id column with --id."
+            )
+    return np.array([rows[key] for key in asked])
