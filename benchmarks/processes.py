@@ -2,6 +2,8 @@
 
 import json
 import os
+import platform
+import re
 import subprocess
 import sys
 import tempfile
@@ -10,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 TEXTSTACK = Path(sys.executable).with_name("textstack")
+EXAMPLE = Path(__file__).parents[1] / "examples" / "tickets.csv"
 
 # A process inherits its parent's peak memory, so the parent of a measured command has to be tiny.
 _LAUNCHER = """
@@ -35,6 +38,17 @@ class Finished:
     """The peak resident memory of the command's largest process."""
 
 
+def megabytes(maxrss: float) -> float:
+    """`ru_maxrss` is in bytes on macOS and in KiB on Linux."""
+    return maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+
+
+def machine() -> str:
+    cpuinfo = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.+)", cpuinfo.read_text()) if cpuinfo.exists() else None
+    return f"{named[1] if named else platform.machine()}, {os.cpu_count()} cores, {platform.system()}"
+
+
 def measure(*command: object, env: dict[str, str] | None = None, quiet: bool = True) -> Finished:
     """Run `command`, with `env` added to the environment. Unless `quiet`, its standard error shows."""
     words = [str(word) for word in command]
@@ -51,8 +65,7 @@ def measure(*command: object, env: dict[str, str] | None = None, quiet: bool = T
         if done.returncode:
             raise Failed(f"{' '.join(words)} ended with status {done.returncode}\n{messages[-3000:]}")
         seconds, peak = map(float, usage.read().split())
-    peak_bytes = peak if sys.platform == "darwin" else peak * 1024
-    return Finished(done.stdout, messages, seconds, peak_bytes / 1e6)
+    return Finished(done.stdout, messages, seconds, megabytes(peak))
 
 
 def train(
@@ -62,3 +75,11 @@ def train(
     fixed = ["--label", label, "--out", model, "--json", "--no-report"]
     finished = measure(TEXTSTACK, "train", data, *fixed, *options, **how)
     return json.loads(finished.output), finished
+
+
+def warm_up(preset: str = "fast") -> None:
+    """Fill the cache of compiled kernels, so that the compiler is in no later time or peak memory."""
+    with tempfile.TemporaryDirectory() as scratch:
+        model = Path(scratch, "model")
+        train(EXAMPLE, "team", model, "--preset", preset)
+        measure(TEXTSTACK, "predict", model, EXAMPLE)

@@ -30,6 +30,10 @@ class Task:
     def written_in(self, *languages: str) -> bool:
         return self.language.split("-")[0] in languages
 
+    def other_columns(self, table: pl.DataFrame) -> list[str]:
+        """What a peer may use besides the text."""
+        return [name for name in table.columns if name not in (self.label, *self.text)]
+
     def classes(self, table: pl.DataFrame) -> list[str]:
         """The label's values, sorted. The last is the positive class."""
         values = table[self.label]
