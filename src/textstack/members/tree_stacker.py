@@ -1,0 +1,79 @@
+"""The LightGBM stacker: trees over the members' out-of-fold scores and wide features."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from textstack.base.stored import Stored
+from textstack.features.store import Features
+from textstack.features.wide import Block
+from textstack.members.blend import LinearStacker
+from textstack.members.protocol import Job, Scorer
+from textstack.members.validation import Split, Validation
+from textstack.members.wide import Source, Wide
+
+_MOST_SCORE_COLUMNS = 64
+
+
+@dataclass(frozen=True)
+class MemberScores(Stored):
+    members: tuple[str, ...]
+
+    def blocks(self, features: Features) -> Iterator[Block]:
+        for member in self.members:
+            yield [member] * features.scores[member].shape[1], features.scores[member]
+
+
+@dataclass(frozen=True, eq=False)
+class Embedded(Stored):
+    similarities: Any
+    """From `members.encoder.similarities`."""
+
+    def blocks(self, features: Features) -> Iterator[Block]:
+        yield list(self.similarities.names), self.similarities.values(features)
+
+
+@dataclass(frozen=True)
+class TreeStacker(Wide):
+    """By default, a few small trees correct the linear stacker, so there is little for them to spoil."""
+
+    families: tuple[str, ...] = ("statistics", "columns", "rates")
+    max_rows: int | None = 50_000
+    n_estimators: int = 100
+    early_stopping_rounds: int = 10
+    learning_rate: float = 0.1
+    num_leaves: int = 6
+    min_child_samples: int = 40
+    colsample_bytree: float = 1.0
+    reg_lambda: float = 30.0
+    from_blend: bool = True
+    """Boost from the linear stacker's scores, not from nothing."""
+    similarities: str | None = None
+    """An encoder whose embeddings of each pair's texts are compared."""
+
+    def sources(self, job: Job) -> list[Source]:
+        sources = super().sources(job)
+        # Each class has its own trees over all the columns, so the cost grows as the square of the classes.
+        if not self.from_blend or len(job.features.scores) * job.target.width <= _MOST_SCORE_COLUMNS:
+            sources.append(MemberScores(tuple(job.features.scores)))
+        if self.similarities:
+            from textstack.members.encoder import similarities
+
+            sources.append(Embedded(similarities(job, self.similarities)))
+        return sources
+
+    def start(self, job: Job, rows: np.ndarray) -> Scorer | None:
+        return blend_of(job, rows, job.features.take(rows)) if self.from_blend else None
+
+
+def blend_of(job: Job, rows: np.ndarray, features: Features) -> Scorer:
+    """The linear stacker fitted on `rows` alone. `features` holds those rows, and the scores to blend."""
+    every = np.arange(len(rows))
+    validation = Validation((Split(every, every[:0]),), job.validation.groups[rows])
+    return (
+        LinearStacker()
+        .fit(replace(job, features=features, labels=job.labels[rows], validation=validation))
+        .scorer
+    )

@@ -1,0 +1,247 @@
+"""The zoo: scikit-learn's classifiers as members, on TF-IDF. A new one is a line in `ZOO`."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import Any
+
+from textstack.base.errors import TextstackError, unknown
+from textstack.features.matrix import View, Vocabulary, learn_vocabulary
+from textstack.features.store import Layout
+from textstack.members import zoo_costs as costs
+from textstack.members import zoo_fitting as fitting
+from textstack.members.protocol import Fitted, Job, Member, Unsuited
+from textstack.members.zoo_export import takes_sparse
+from textstack.members.zoo_models import Predictor
+from textstack.members.zoo_splits import Recipe, fit_recipe, joined_tfidf
+
+SHARED_SETTINGS = {"tfidf": "words", "longest": 1, "min_rows": 2, "other_columns": True, "max_hours": 1.0}
+"""What every zoo member takes besides its estimator's own parameters."""
+_MANAGED = {"estimator", "n_jobs", "oob_score", "probability", "validation_fraction", "verbose", "warm_start"}
+_MOST_DENSE_BYTES = 2 << 30
+
+
+@dataclass(frozen=True)
+class Animal:
+    """A line of the zoo's table."""
+
+    path: str
+    """The estimator's class, under `sklearn`."""
+    fit: Callable[[Any, fitting.Problem], Predictor]
+    cost: Callable[[Any, costs.Size], float]
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    space: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    joint: bool = False
+
+
+_FOREST_SPACE = {"min_samples_split": (2, 64), "min_samples_leaf": (1, 8), "max_features": (0.001, 0.05)}
+_NETWORK_SPACE = {"alpha": (1e-5, 1.0), "learning_rate_init": (5e-4, 0.03)}
+_STOPS_EARLY = {"early_stopping": True, "n_iter_no_change": 2}
+
+ZOO = {
+    "svm": Animal("svm.SVC", fitting.at_once, costs.svm, space={"C": (0.1, 30.0), "gamma": (0.05, 3.0)}),
+    "random-forest": Animal(
+        "ensemble.RandomForestClassifier", fitting.by_trees, costs.forest, space=_FOREST_SPACE, joint=True
+    ),
+    "extra-trees": Animal(
+        "ensemble.ExtraTreesClassifier", fitting.by_trees, costs.forest, space=_FOREST_SPACE, joint=True
+    ),
+    "adaboost": Animal(
+        "ensemble.AdaBoostClassifier",
+        fitting.at_once,
+        costs.adaboost,
+        {"n_estimators": 100, "max_depth": 3},
+        {"learning_rate": (0.1, 1.5), "max_depth": (1, 8)},
+    ),
+    "decision-tree": Animal(
+        "tree.DecisionTreeClassifier",
+        fitting.at_once,
+        costs.tree,
+        space={"min_samples_split": (2, 256), "min_samples_leaf": (1, 32)},
+        joint=True,
+    ),
+    "gradient-boosting": Animal(
+        "ensemble.GradientBoostingClassifier",
+        fitting.by_rounds,
+        costs.gradient_boosting,
+        space={"learning_rate": (0.03, 0.6), "max_depth": (2, 10), "subsample": (0.5, 1.0)},
+    ),
+    "naive-bayes": Animal(
+        "naive_bayes.MultinomialNB", fitting.at_once, costs.counting, space={"alpha": (0.01, 3.0)}
+    ),
+    "mlp": Animal(
+        "neural_network.MLPClassifier",
+        fitting.by_epochs,
+        costs.network,
+        {**_STOPS_EARLY, "learning_rate_init": 0.003},
+        _NETWORK_SPACE,
+        joint=True,
+    ),
+    "softmax": Animal(
+        "neural_network.MLPClassifier",
+        fitting.by_epochs,
+        costs.network,
+        {**_STOPS_EARLY, "hidden_layer_sizes": (32,), "activation": "logistic", "learning_rate_init": 0.01},
+        _NETWORK_SPACE,
+        joint=True,
+    ),
+    "random": Animal("dummy.DummyClassifier", fitting.guess, costs.counting),
+}
+_DISTRIBUTIONS = {
+    "multinomial": ZOO["naive-bayes"],
+    "gaussian": Animal(
+        "naive_bayes.GaussianNB", fitting.gaussian, costs.counting, space={"var_smoothing": (1e-9, 1.0)}
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Zoo(Member):
+    """A model from `ZOO`. `settings` holds its estimator's parameters and any of `SHARED_SETTINGS`."""
+
+    model: str
+    settings: dict[str, Any] = field(default_factory=dict)
+
+    def check(self, job: Job) -> None:
+        seconds = self._core_seconds(job)
+        limit = self._shared("max_hours")
+        if seconds > 3600 * limit:
+            raise Unsuited(
+                f"{self.model} would need about {seconds / 3600:,.1f} hours of one core for "
+                f"{len(job.labels):,} rows and {len(job.validation.splits)} splits, over its limit of "
+                f"{limit:g}. Use fewer rows or splits, or raise its setting max_hours"
+            )
+
+    def seconds(self, job: Job) -> float | None:
+        return self._core_seconds(job) / min(job.workers.threads, len(job.validation.splits))
+
+    def text_only(self, layout: Layout) -> bool:
+        return not (layout.others and self._shared("other_columns"))
+
+    def search_space(self) -> dict[str, tuple[float, float]]:
+        return dict(self._animal.space)
+
+    def fit(self, job: Job) -> Fitted:
+        animal = self._animal
+        vocabularies = _vocabularies(job, self.settings)
+        return fit_recipe(job, Recipe(self.estimator(job.seed), animal.fit, animal.joint, vocabularies))
+
+    def estimator(self, seed: int = 0) -> Any:
+        """The unfitted scikit-learn estimator. A wrong setting raises `TextstackError`."""
+        animal = self._animal
+        module, name = animal.path.split(".")
+        estimator = getattr(import_module(f"sklearn.{module}"), name)()
+        own = set(estimator.get_params()) - _MANAGED if self.model != "random" else {"random_state"}
+        valid = [*sorted(own | set(animal.defaults)), *SHARED_SETTINGS]
+        valid += ["distribution"] if self.model == "naive-bayes" else []
+        for setting in self.settings.keys() - set(valid):
+            raise unknown("setting", setting, valid, f'the member "{self.model}"')
+        values = {"random_state": seed, **animal.defaults, **self.settings}
+        estimator.set_params(**{setting: value for setting, value in values.items() if setting in own})
+        if self.model == "adaboost":
+            estimator.estimator = Zoo("decision-tree", {"max_depth": values["max_depth"]}).estimator(seed)
+        try:
+            estimator._validate_params()
+        except ValueError as error:
+            raise TextstackError(f'The member "{self.model}" has a wrong setting. {error}') from None
+        return estimator
+
+    @property
+    def _animal(self) -> Animal:
+        if self.model not in ZOO:
+            raise unknown("zoo member", self.model, ZOO)
+        if self.model != "naive-bayes":
+            return ZOO[self.model]
+        distribution = str(self.settings.get("distribution", "multinomial"))
+        if distribution not in _DISTRIBUTIONS:
+            raise unknown("distribution", distribution, _DISTRIBUTIONS, 'the member "naive-bayes"')
+        return _DISTRIBUTIONS[distribution]
+
+    def _shared(self, setting: str) -> Any:
+        return self.settings.get(setting, SHARED_SETTINGS[setting])
+
+    def _core_seconds(self, job: Job) -> float:
+        animal, estimator = self._animal, self.estimator()
+        matrix = job.features.get(joined_tfidf, _vocabularies(job, self.settings))
+        separate = job.target.kind == "multilabel" and not animal.joint
+        classes, models = (2, job.target.width) if separate else (len(job.target.classes), 1)
+        rows = [len(split.fitted) for split in job.validation.splits]
+        sizes = [costs.Size(n, matrix.shape[1], matrix.nnz * n / matrix.shape[0], classes) for n in rows]
+        return models * math.fsum(animal.cost(estimator, size) for size in sizes)
+
+
+@dataclass(frozen=True, eq=False)
+class Guest(Member):
+    """A scikit-learn classifier given from Python, on the zoo's default TF-IDF."""
+
+    estimator: Any
+
+    def check(self, job: Job) -> None:
+        rows, columns = job.features.get(joined_tfidf, _vocabularies(job, {})).shape
+        if not takes_sparse(self.estimator) and 8 * rows * columns > _MOST_DENSE_BYTES:
+            raise Unsuited(
+                f"{type(self.estimator).__name__} needs a dense matrix, and {rows:,} rows by "
+                f"{columns:,} columns take {8 * rows * columns / 2**30:.1f} GiB, over the limit of "
+                f"{_MOST_DENSE_BYTES >> 30}. Put it in a pipeline after TruncatedSVD"
+            )
+
+    def text_only(self, layout: Layout) -> bool:
+        return not layout.others
+
+    def fit(self, job: Job) -> Fitted:
+        from sklearn.base import clone
+
+        estimator = clone(self.estimator)
+        unseeded = [k for k, v in estimator.get_params().items() if k.endswith("random_state") and v is None]
+        estimator.set_params(**dict.fromkeys(unseeded, job.seed))
+        return fit_recipe(job, Recipe(estimator, fitting.at_once, False, _vocabularies(job, {})))
+
+
+def zoo_member(name: str, settings: Mapping[str, Any]) -> Member:
+    """The zoo's member of this name, with its settings checked."""
+    member = Zoo(name, dict(settings))
+    member.estimator()
+    shared: dict[str, Any] = {**SHARED_SETTINGS, **settings}
+    if shared["tfidf"] not in ("words", "chars"):
+        raise unknown("kind of TF-IDF", str(shared["tfidf"]), ("words", "chars"), f'the member "{name}"')
+    rules = {
+        "longest": (
+            type(shared["longest"]) is int and 1 <= shared["longest"] <= 6,
+            "a whole number from 1 to 6",
+        ),
+        "min_rows": (type(shared["min_rows"]) is int and shared["min_rows"] >= 1, "a whole number from 1 up"),
+        "other_columns": (type(shared["other_columns"]) is bool, "true or false"),
+        "max_hours": (
+            type(shared["max_hours"]) in (int, float) and shared["max_hours"] > 0,
+            "a number above 0",
+        ),
+    }
+    for setting, (holds, wanted) in rules.items():
+        if not holds:
+            raise TextstackError(
+                f'The setting "{setting}" of "{name}" must be {wanted}, not {shared[setting]!r}.'
+            )
+    return member
+
+
+def estimator_member(estimator: Any) -> Member:
+    """Any scikit-learn classifier as a member. It is cloned for each split, and never changed."""
+    from sklearn.base import BaseEstimator, is_classifier
+
+    if not (isinstance(estimator, BaseEstimator) and is_classifier(estimator)):
+        raise TextstackError(
+            f"A member must be a name or a scikit-learn classifier, such as SVC(), not {estimator!r}."
+        )
+    return Guest(estimator)
+
+
+def _vocabularies(job: Job, settings: Mapping[str, Any]) -> tuple[Vocabulary, ...]:
+    shared: dict[str, Any] = {**SHARED_SETTINGS, **settings}
+    views = [View(shared["tfidf"], job.features.layout.texts, shared["longest"])]
+    views += [View("columns")] if shared["other_columns"] else []
+    for min_rows in (shared["min_rows"], 1):
+        learnt = [job.features.learn(learn_vocabulary, view, min_rows) for view in views]
+        if found := tuple(vocabulary for vocabulary in learnt if vocabulary.width):
+            return found
+    raise Unsuited("the table has no words to make a TF-IDF matrix from")

@@ -1,0 +1,84 @@
+"""Small made-up jobs for testing members without the rest of training."""
+
+import json
+
+import numpy as np
+import polars as pl
+
+from textstack.base.stored import pack, unpack
+from textstack.base.workers import Workers
+from textstack.features.store import Features, Layout, Pair
+from textstack.members.protocol import Job
+from textstack.members.validation import Split, Validation
+from textstack.table.labels import Target
+
+KINDS = ["binary", "multiclass", "multilabel"]
+LAYOUT = Layout(("text", "reply"), ("shop",), ("price",), (), (Pair("text", "reply", False),))
+
+
+def toy_job(kind="binary", rows=150, folds=3, threads=1, shuffled=False, seed=0):
+    """Each class has its own words. The last class or label has one row, so one split never sees it."""
+    random = np.random.default_rng(seed)
+    classes = 2 if kind == "binary" else 4
+    if kind == "multilabel":
+        labels = (random.random((rows, classes)) < 0.4).astype(np.uint8)
+        labels[:, -1] = np.arange(rows) == 0
+        topics = [np.flatnonzero(row) for row in labels]
+    else:
+        labels = random.integers(min(classes, 3), size=rows).astype(np.int32)
+        labels[0] = classes - 1
+        topics = labels[:, None]
+
+    def text(own):
+        cues = [f"cue{topic}x{word}" for topic in own for word in random.integers(3, size=2)]
+        return " ".join([*cues, *(f"word{word}" for word in random.integers(60, size=4))])
+
+    frame = pl.DataFrame(
+        {
+            "text": [text(own) for own in topics],
+            "reply": [text([]) for _ in topics],
+            "shop": [f"shop{shop}" for shop in random.integers(rows // 4, size=rows)],
+            "price": random.random(rows),
+        }
+    )
+    every = np.arange(rows)
+    splits = tuple(Split(every[every % folds != fold], every[every % folds == fold]) for fold in range(folds))
+    workers = Workers(threads)
+    return Job(
+        Features(frame, LAYOUT, workers, training=True),
+        Target("label", kind, tuple("abcd"[:classes])),
+        random.permutation(labels) if shuffled else labels,
+        Validation(splits, every),
+        "macro-f1",
+        workers=workers,
+    )
+
+
+def with_member_scores(job):
+    """The job of a combiner over two noisy members."""
+    random = np.random.default_rng(1)
+    truth = job.target.indicators(job.labels)
+    return job.reading({name: (2 * truth + random.normal(-1, 1, truth.shape)).astype("f4") for name in "xy"})
+
+
+def fresh(features, rows=None):
+    """The same rows as at prediction, with nothing cached."""
+    rows = np.arange(len(features)) if rows is None else np.asarray(rows, int)
+    made = Features(features.frame[rows], features.layout)
+    made.scores = {name: scores[rows] for name, scores in features.scores.items()}
+    return made
+
+
+def reloaded(scorer):
+    tree, arrays = pack(scorer)
+    return unpack(json.loads(json.dumps(tree)), {name: array.copy() for name, array in arrays.items()})
+
+
+def mean_auc(job, scores):
+    """Over the classes that have more than one row."""
+    from sklearn.metrics import roc_auc_score
+
+    if job.target.kind == "multiclass":
+        scores = scores - scores.mean(axis=1, keepdims=True)
+    truth = job.target.indicators(job.labels)
+    return np.mean([roc_auc_score(t, s) for t, s in zip(truth.T, scores.T, strict=True) if t.sum() > 1])
