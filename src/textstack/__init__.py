@@ -1,1 +1,30 @@
-"""Turn a labelled table of text into a classifier."""
+"""Turn a labelled table of text, in any language, into a classifier."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+__all__ = ["Model", "TextClassifier", "TextstackError", "load"]
+
+if TYPE_CHECKING:
+    from textstack.base.errors import TextstackError
+    from textstack.classifier import TextClassifier
+    from textstack.model.model import Model, load
+
+_HOMES = {
+    "Model": "model.model",
+    "load": "model.model",
+    "TextClassifier": "classifier",
+    "TextstackError": "base.errors",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that the command starts quickly and `load` needs no scikit-learn."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'textstack' has no attribute {name!r}")
+    return getattr(import_module(f"textstack.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

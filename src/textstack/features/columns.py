@@ -23,9 +23,9 @@ def measure_names(layout: Layout) -> list[str]:
 def measures(features: Features) -> np.ndarray:
     """float64 `[rows, measure_names]`: the numbers, the dates and their cycles, with NaN for a gap."""
     layout = features.layout
-    found = [features.frame[column].to_numpy() for column in layout.numbers]
+    found = [features.column(column).to_numpy() for column in layout.numbers]
     for column in layout.dates:
-        days = features.frame[column].to_numpy()
+        days = features.column(column).to_numpy()
         month = np.nan_to_num(days).astype("datetime64[D]").astype("datetime64[M]").astype(np.int64) % 12
         found += [days, (np.floor(days) + 3) % 7, np.where(np.isnan(days), np.nan, month), days % 1 * 24]
     return np.column_stack(found) if found else np.empty((len(features), 0))
@@ -33,7 +33,7 @@ def measures(features: Features) -> np.ndarray:
 
 def category_hashes(features: Features, column: str) -> np.ndarray:
     """uint32 `[rows]`: a hash of each value that is the same on every machine and in every version."""
-    series = features.frame[column]
+    series = features.column(column)
     values = series.unique()
     hashes = [zlib.crc32(value.casefold().encode()) for value in values]
     return series.replace_strict(values, hashes, return_dtype=pl.UInt32).to_numpy()
@@ -56,6 +56,7 @@ class Cells(Stored):
 
     edges: np.ndarray
     """`[measures, bins - 1]`"""
+    title = "categories and ranges"
 
     def keys(self, features: Features) -> Sparse:
         cells = [features.get(category_hashes, column) for column in features.layout.categories]
@@ -79,6 +80,10 @@ class OverlapBins(Stored):
     pair: Pair
     unit: Unit
     longest: int
+
+    @property
+    def title(self) -> str:
+        return f"{self.pair.first} ~ {self.pair.second}: overlap"
 
     def keys(self, features: Features) -> Sparse:
         counts = features.get(overlaps, self.pair, self.unit, self.longest)

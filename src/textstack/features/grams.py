@@ -32,6 +32,10 @@ class Grams(Stored):
     longest: int
     gap: int = 0
 
+    @property
+    def title(self) -> str:
+        return f"{self.column}: n-grams"
+
     def keys(self, features: Features) -> Sparse:
         """Each row's distinct keys, and how often each occurs."""
         return features.get(count_grams, self)
@@ -97,7 +101,9 @@ def _key(state: np.uint64, size: int) -> np.uint32:
 
 
 @kernel
-def _emit(points: np.ndarray, words: bool, longest: int, gap: int, keys: np.ndarray, spans: np.ndarray) -> int:
+def _emit(
+    points: np.ndarray, words: bool, longest: int, gap: int, keys: np.ndarray, spans: np.ndarray
+) -> int:
     """Write the key of every n-gram of one text, and its span if `spans` has room. Returns their number."""
     found = 0
     locate = len(spans) > 0

@@ -18,7 +18,6 @@ Source = Grams | Compared | OverlapBins | Cells
 
 MOST_COLUMNS = 1 << 21
 _SUBLINEAR = (1 + np.log(np.maximum(np.arange(256), 1))).astype(np.float32)
-EXTRA_BITS = 1
 
 
 @dataclass(frozen=True)
@@ -81,16 +80,20 @@ class Vocabulary(Stored):
         return self.offsets[-1]
 
 
-def learn_vocabulary(features: Features, view: View, min_rows: int = 2, most: int = MOST_COLUMNS) -> Vocabulary:
+def learn_vocabulary(
+    features: Features, view: View, min_rows: int = 2, most: int = MOST_COLUMNS
+) -> Vocabulary:
     """The keys that at least `min_rows` rows have: about `most` of the commonest, if there are more."""
     sources = view.sources(features)
     return Vocabulary(
-        tuple(_learn_block(source, source.keys(features), min_rows, most // len(sources)) for source in sources)
+        tuple(
+            _learn_block(source, source.keys(features), min_rows, most // len(sources)) for source in sources
+        )
     )
 
 
 def _learn_block(source: Source, keys: Sparse, min_rows: int, most: int) -> Block:
-    bits = int(np.clip(int(keys.lengths.sum()).bit_length() + EXTRA_BITS, 18, 23 + EXTRA_BITS))
+    bits = int(np.clip(int(keys.lengths.sum()).bit_length() - 1, 18, 23))
     frequencies = np.zeros(1 << bits, np.uint32)
     _count_buckets(keys.arrays, 32 - bits, frequencies)
     buckets = np.flatnonzero(frequencies >= min_rows)

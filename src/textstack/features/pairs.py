@@ -29,6 +29,10 @@ class Compared(Stored):
     unit: Unit
     longest: int
 
+    @property
+    def title(self) -> str:
+        return f"{self.pair.first} ~ {self.pair.second}: {self.part} n-grams"
+
     def keys(self, features: Features) -> Sparse:
         return features.get(_compared, self)
 

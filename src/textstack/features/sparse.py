@@ -48,20 +48,25 @@ class Sparse:
         entries = np.repeat(self.starts - starts, lengths) + np.arange(lengths.sum())
         return Sparse(starts, stops, self.indices[entries], self.values[entries], self.width)
 
-    def to_scipy(self) -> Any:
-        """A `scipy.sparse.csr_matrix` with sorted indices."""
+    def to_scipy(self, sort: bool = True) -> Any:
+        """A `scipy.sparse.csr_matrix`, by default with sorted indices."""
         from scipy.sparse import csr_matrix
 
         rows = self.compact()
         matrix = csr_matrix(
             (rows.values, rows.indices.view(np.int32), np.append(0, rows.stops)), (len(self), self.width)
         )
-        matrix.sort_indices()
+        if sort:
+            matrix.sort_indices()
         return matrix
 
 
 def fill_rows(
-    workers: Workers, room: np.ndarray, kind: type, fill: Callable[[slice, Sparse], None], width: int = 1 << 32
+    workers: Workers,
+    room: np.ndarray,
+    kind: type,
+    fill: Callable[[slice, Sparse], None],
+    width: int = 1 << 32,
 ) -> Sparse:
     """Build rows of at most `room[i]` entries, by calling `fill(rows, out)` for ranges of rows.
 

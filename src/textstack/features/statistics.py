@@ -23,7 +23,12 @@ TEXT_STATISTICS = (
 _OVERLAPS = ("shared", "only first", "only second", "Jaccard", "share of first", "share of second")
 _UNITS = (("chars", 5, 3), ("words", 2, 2))
 PAIR_STATISTICS = (
-    *(f"{size + 1}-{unit} {name}" for unit, _, sizes in _UNITS for size in range(sizes) for name in _OVERLAPS),
+    *(
+        f"{size + 1}-{unit} {name}"
+        for unit, _, sizes in _UNITS
+        for size in range(sizes)
+        for name in _OVERLAPS
+    ),
     "common start",
     "common end",
     "length difference",
@@ -65,7 +70,9 @@ def pair_statistics(features: Features, pair: Pair) -> np.ndarray:
         found.append(np.concatenate([counts, overlap_ratios(counts)], axis=2).reshape(len(counts), 6 * sizes))
     first, second = features.get(texts, pair.first), features.get(texts, pair.second)
     ends = np.zeros((len(first), 2), np.float32)
-    _common_ends((first.starts, first.stops, first.points), (second.starts, second.stops, second.points), ends)
+    _common_ends(
+        (first.starts, first.stops, first.points), (second.starts, second.stops, second.points), ends
+    )
     lengths = np.column_stack([first.lengths, second.lengths]) + 1
     if pair.symmetric:
         lengths.sort(axis=1)

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,6 +13,9 @@ from textstack.base.stored import Stored
 from textstack.base.workers import Workers
 
 Value = TypeVar("Value")
+_LARGE = 8_000_000
+"""Characters."""
+_MISSING = object()
 
 
 @dataclass(frozen=True)
@@ -60,11 +64,20 @@ class Features:
         self.scores: dict[str, np.ndarray] = {}
         """For a combiner: each member's scores, float32 `[rows, width]`."""
         self._source: tuple[Features, np.ndarray | None] | None = None
-        self._values: dict[Hashable, Any] = {}
+        self._values: dict[tuple[Any, ...], Any] = {}
         self._locks: dict[Hashable, threading.Lock] = {}
 
     def __len__(self) -> int:
         return self.frame.height
+
+    @cached_property
+    def characters(self) -> int:
+        """The length of all the texts together."""
+        return sum(int(self.column(name).str.len_chars().cast(pl.Int64).sum()) for name in self.layout.texts)
+
+    def column(self, name: str) -> pl.Series:
+        """Nameless, because Polars reads a name such as "*" as a pattern."""
+        return self.frame.get_column(name).alias("")
 
     def get(self, compute: Callable[..., Value], *arguments: Hashable) -> Value:
         """A feature with one entry per row, in which a row depends on no other row.
@@ -92,12 +105,18 @@ class Features:
         taken.scores = scores
         return taken
 
-    def _once(self, key: Hashable, make: Callable[[], Value]) -> Value:
-        if key not in self._values:
-            with self._locks.setdefault(key, threading.Lock()):
-                if key not in self._values:
-                    self._values[key] = make()
-        return self._values[key]
+    def forget(self, *arguments: Hashable) -> None:
+        """On a large table, free the features computed from these arguments. They are computed again if needed."""
+        if self.characters > _LARGE:
+            for key in [key for key in list(self._values) if set(key[1]) & set(arguments)]:
+                self._values.pop(key, None)
+
+    def _once(self, key: tuple[Any, ...], make: Callable[[], Value]) -> Value:
+        with self._locks.setdefault(key, threading.Lock()):
+            value: Any = self._values.get(key, _MISSING)
+            if value is _MISSING:
+                value = self._values[key] = make()
+            return value
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_values": {}, "_locks": {}}

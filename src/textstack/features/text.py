@@ -56,7 +56,7 @@ class Texts:
 
 def texts(features: Features, column: str) -> Texts:
     """A text column after NFKC normalisation, case folding and collapsing of white space."""
-    series = features.frame[column]
+    series = features.column(column)
     parts = features.workers.each(
         lambda part: normalise(series[part[0] : part[1]]), features.workers.ranges(len(series), 2000)
     )

@@ -42,12 +42,18 @@ class Blend(Scorer):
     """float32 `[width]`"""
 
     def scores(self, features: Features) -> np.ndarray:
-        return self.apply([features.scores[name] for name in self.members])
+        return self.apply(features.scores, len(features))
 
-    def apply(self, scores: list[np.ndarray]) -> np.ndarray:
-        total = scores[0] * self.weights[0] + self.bias
-        for member, weights in zip(scores[1:], self.weights[1:], strict=True):
-            total += member * weights
+    def reads(self, members: list[str]) -> tuple[str, ...]:
+        return tuple(name for name, weights in zip(self.members, self.weights, strict=True) if weights.any())
+
+    def apply(self, scores: dict[str, np.ndarray], rows: int) -> np.ndarray:
+        """A member with no weight may be missing from `scores`."""
+        total = np.empty((rows, len(self.bias)), np.float32)
+        total[:] = self.bias
+        for name, weights in zip(self.members, self.weights, strict=True):
+            if name in scores:
+                total += scores[name] * weights
         return total
 
 
@@ -67,14 +73,18 @@ class LinearStacker(Member):
         members = list(job.features.scores.values())
         width = job.target.width
         sample = np.arange(len(job.labels))
-        most = int(np.clip(_MOST_CELLS // (width if job.target.kind == "multiclass" else 1), 8 * width, _MOST_ROWS))
+        most = int(
+            np.clip(_MOST_CELLS // (width if job.target.kind == "multiclass" else 1), 8 * width, _MOST_ROWS)
+        )
         if len(sample) > most:
             sample = np.sort(np.random.default_rng(job.seed).permutation(len(sample))[:most])
         truth = np.ascontiguousarray(job.target.indicators(job.labels[sample]).T, np.float32)
         inputs = np.empty((len(members), *truth.shape), np.float32)
         for member, scores in enumerate(members):
             inputs[member] = scores[sample].T
-        problems = [slice(None)] if job.target.kind == "multiclass" else [slice(c, c + 1) for c in range(width)]
+        problems = (
+            [slice(None)] if job.target.kind == "multiclass" else [slice(c, c + 1) for c in range(width)]
+        )
         units = np.ones((len(members), width), np.float32)
         for classes in problems:
             units[:, classes] = inputs[:, classes].std(axis=(1, 2))[:, None] + 1e-3
@@ -88,7 +98,9 @@ class LinearStacker(Member):
                 for classes, start in zip(problems, starts, strict=True)
             ]
             weights = np.column_stack([point[: len(members)] for point in found]) / units
-            bias = np.concatenate([point[len(members) :] for point in found]) - (weights * centres).sum(axis=0)
+            bias = np.concatenate([point[len(members) :] for point in found]) - (weights * centres).sum(
+                axis=0
+            )
             return Blend(names, weights.astype(np.float32), bias.astype(np.float32)), found
 
         blend, optimum = fit(np.arange(len(sample)), [_first_guess(len(members), truth[c]) for c in problems])
@@ -97,11 +109,15 @@ class LinearStacker(Member):
             fitted = np.zeros(len(job.labels), bool)
             fitted[split.fitted] = True
             without = fit(np.flatnonzero(fitted[sample]), optimum)[0]
-            return without.apply([scores.take(split.held, 0) for scores in members])
+            return without.apply(
+                {n: job.features.scores[n].take(split.held, 0) for n in names}, len(split.held)
+            )
 
         shares = (blend.weights * units).mean(axis=1)
         importance = dict(zip(names, (shares / max(shares.sum(), _TINY)).tolist(), strict=True))
-        return Fitted(job.validation.gather([held(split) for split in job.validation.splits]), blend, importance)
+        return Fitted(
+            job.validation.gather([held(split) for split in job.validation.splits]), blend, importance
+        )
 
 
 def _first_guess(members: int, truth: np.ndarray) -> np.ndarray:
@@ -195,7 +211,9 @@ class SoftVote(Member):
     light = True
 
     def fit(self, job: Job) -> Fitted:
-        voters = [LinearStacker().fit(job.reading({name: held})) for name, held in job.features.scores.items()]
+        voters = [
+            LinearStacker().fit(job.reading({name: held})) for name, held in job.features.scores.items()
+        ]
         held = _vote([voter.held_scores for voter in voters], job.target.kind)
         return Fitted(held, Vote(job.target.kind, tuple(voter.scorer for voter in voters)))
 

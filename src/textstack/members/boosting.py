@@ -17,7 +17,7 @@ _FIXED = {
     "use_missing": False,
     "feature_pre_filter": True,
 }
-_GAP = -1e30
+GAP = -1e30
 """Stands for NaN, below every real value: a `Forest` sends NaN left."""
 
 
@@ -54,10 +54,12 @@ def boost(
     import lightgbm
 
     multiclass = target.kind == "multiclass"
-    objective = {"objective": "multiclass", "num_class": target.width} if multiclass else {"objective": "binary"}
+    objective = (
+        {"objective": "multiclass", "num_class": target.width} if multiclass else {"objective": "binary"}
+    )
     parameters = {**_FIXED, **objective, "seed": seed, **settings}
     if isinstance(inputs, np.ndarray):
-        inputs = np.nan_to_num(inputs.astype(np.float32), copy=False, nan=_GAP, posinf=-_GAP, neginf=_GAP)
+        inputs = np.nan_to_num(inputs.astype(np.float32), copy=False, nan=GAP, posinf=-GAP, neginf=GAP)
     stopping = np.zeros(len(labels), bool) if stopping is None else stopping
     sides = [np.flatnonzero(side) for side in (~stopping, stopping) if side.any()]
     binned = lightgbm.Dataset(inputs, np.zeros(len(labels)), params=parameters).construct()
@@ -99,7 +101,9 @@ def _read_trees(text: str, width: int, output: int | None) -> Forest:
     outputs: list[int] = []
     values: list[float] = []
     for number, block in enumerate(text.partition("\nend of trees")[0].split("\nTree=")[1:]):
-        tree = {key: entries.split() for key, _, entries in (line.partition("=") for line in block.splitlines())}
+        tree = {
+            key: entries.split() for key, _, entries in (line.partition("=") for line in block.splitlines())
+        }
         root, branches, leaves = len(nodes), len(tree["split_feature"]), len(tree["leaf_value"])
         # A negative child c is leaf ~c, and the leaves follow the branches.
         left, right = (

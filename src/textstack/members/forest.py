@@ -35,7 +35,11 @@ class Forest(Stored):
         rows = len(dense) if dense is not None else len(sparse or ())
         first = np.empty((rows, 0), np.float32) if dense is None else np.ascontiguousarray(dense, np.float32)
         none = np.zeros(rows, np.int64)
-        rest = Sparse(none, none, np.empty(0, np.uint32), np.empty(0, np.float32), 0) if sparse is None else sparse
+        rest = (
+            Sparse(none, none, np.empty(0, np.uint32), np.empty(0, np.float32), 0)
+            if sparse is None
+            else sparse
+        )
         totals = np.tile(self.base, (rows, 1))
         trees = self.roots, self.nodes, self.thresholds, self.outputs, self.values
 

@@ -14,7 +14,7 @@ from textstack.features.store import Features, Layout
 from textstack.members.blend import LinearStacker
 from textstack.members.lanes import LANES, lane_array
 from textstack.members.protocol import Fitted, Job, Member, Scorer, Unsuited, second_level
-from textstack.members.solver import count_rows, solve
+from textstack.members.solver import naive_bayes_scales, solve
 from textstack.members.validation import Split
 
 _MOST_WEIGHTS = 1 << 26
@@ -44,10 +44,24 @@ class LinearScorer(Scorer):
         return totals * self.step + self.bias
 
 
-def quantised(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`[columns, width]` weights as int16, and each class's step."""
-    step = (np.abs(weights).max(axis=0, initial=1e-12) / _LEVELS).astype(np.float32)
-    return np.rint(weights / step).astype(np.int16), step
+def _scorer(vocabulary: Vocabulary, weights: np.ndarray) -> LinearScorer:
+    """From `[width, columns + 1]` weights, the last of which is the bias. `weights` is overwritten."""
+    bias, weights = weights[:, -1].copy(), weights[:, :-1]
+    step = np.maximum(weights.max(axis=1, initial=1e-12), -weights.min(axis=1, initial=0)) / np.float32(
+        _LEVELS
+    )
+    weights /= step[:, None]
+    return LinearScorer(vocabulary, np.rint(weights, out=weights).T.astype(np.int16, order="C"), step, bias)
+
+
+def merged(parts: list[tuple[LinearScorer, float | np.ndarray]]) -> LinearScorer:
+    """The weighted sum of scorers that have the same vocabulary. A weight may be one for each class."""
+    vocabulary = parts[0][0].vocabulary
+    total = np.zeros((len(parts[0][0].bias), vocabulary.width + 1), np.float32)
+    for scorer, weight in parts:
+        total[:, :-1] += (scorer.weights * (scorer.step * np.float32(weight))).T
+        total[:, -1] += scorer.bias * weight
+    return _scorer(vocabulary, total)
 
 
 @kernel
@@ -82,7 +96,9 @@ class Linear(Member):
     light = True
 
     def check(self, job: Job) -> None:
-        if not (1 <= (self.longest or 1) <= 6 and 0 <= self.gap <= 6 and min(self.epochs, self.min_rows) >= 1):
+        if not (
+            1 <= (self.longest or 1) <= 6 and 0 <= self.gap <= 6 and min(self.epochs, self.min_rows) >= 1
+        ):
             raise TextstackError("Set longest from 1 to 6, gap from 0 to 6, and epochs and min_rows above 0.")
         if self.c is not None and not self.c > 0:
             raise TextstackError(f"The setting c must be above 0, not {self.c}.")
@@ -116,13 +132,16 @@ class Linear(Member):
         most = min(MOST_COLUMNS, _MOST_WEIGHTS // width)
         vocabulary = job.features.learn(learn_vocabulary, self.view(job.features.layout), self.min_rows, most)
         matrix = job.features.get(tfidf, vocabulary)
+        job.features.forget(vocabulary, *(block.source for block in vocabulary.blocks))
         random = np.random.default_rng(job.seed)
         problem = _Problem(
             matrix,
             np.ascontiguousarray(job.target.indicators(job.labels).T),
             splits,
             costs,
-            np.concatenate([b.idf for b in vocabulary.blocks], dtype=np.float32) if self.scaling == "nb" else None,
+            np.concatenate([b.idf for b in vocabulary.blocks], dtype=np.float32)
+            if self.scaling == "nb"
+            else None,
             [random.permutation(len(matrix)) for _ in range(self.epochs)],
             job.deadline,
         )
@@ -138,7 +157,9 @@ class Linear(Member):
         for start in range(0, len(blocks), wave):
             job.deadline.check()
             some = blocks[start : start + wave]
-            for block, (margins, sums) in zip(some, job.workers.map(_solve_block, problem, some), strict=True):
+            for block, (margins, sums) in zip(
+                some, job.workers.map(_solve_block, problem, some), strict=True
+            ):
                 for (output, cost, split), values in zip(block, margins, strict=True):
                     held[split][cost, output] = values
                 for (output, cost), total in sums.items():
@@ -148,16 +169,12 @@ class Linear(Member):
         if len(costs) == 1:
             return Fitted(scores[0], _scorer(vocabulary, weights[0]), details={"c": costs[0]})
 
-        blended = LinearStacker().fit(second_level(job, {f"{c:g}": s for c, s in zip(costs, scores, strict=True)}))
+        blended = LinearStacker().fit(
+            second_level(job, {f"{c:g}": s for c, s in zip(costs, scores, strict=True)})
+        )
         mixed = (weights * blended.scorer.weights[..., None]).sum(axis=0)  # type: ignore[attr-defined]
         mixed[:, -1] += blended.scorer.bias  # type: ignore[attr-defined]
         return Fitted(blended.held_scores, _scorer(vocabulary, mixed), details={"c": blended.importance})
-
-
-def _scorer(vocabulary: Vocabulary, weights: np.ndarray) -> LinearScorer:
-    """From `[width, columns + 1]` weights, the last of which is the bias."""
-    levels, step = quantised(weights[:, :-1].T)
-    return LinearScorer(vocabulary, np.ascontiguousarray(levels), step, weights[:, -1].copy())
 
 
 @dataclass(frozen=True, eq=False)
@@ -197,24 +214,3 @@ def _solve_block(
     sums = np.column_stack([chosen @ solution.weights.T, chosen @ solution.bias.T])
     held = [margins[problem.splits[split].held, lane] for lane, (_, _, split) in enumerate(lanes)]
     return held, dict(zip(groups, sums, strict=True))
-
-
-def naive_bayes_scales(matrix: Sparse, signs: np.ndarray, idf: np.ndarray) -> np.ndarray:
-    """Squared column scales `[columns, LANES]`, from each lane's own rows (Wang and Manning, 2012)."""
-    counts = [
-        count_rows(matrix, np.flatnonzero((side > 0).view(np.uint64).any(axis=1)), side)
-        for side in (signs, -signs)
-    ]
-    return _scales(counts[0], counts[1], idf)
-
-
-def _scales(p, q, idf):
-    tot = p + q
-    share = (p.sum(0) + 1) / (tot.sum(0) + 2)
-    r = np.log((p / share + 2) / (q / (1 - share) + 2))
-    sc = p
-    np.multiply(r, r, out=sc)
-    sc /= (idf**1)[:, None]
-    w = idf**2
-    sc /= (w @ (sc * tot) + 1e-9) / (w @ tot + 1e-9)
-    return sc

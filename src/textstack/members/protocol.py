@@ -53,6 +53,10 @@ class Scorer(Stored):
         """float32 `[rows, target.width]`: log-odds, log-probabilities or margins. The stack calibrates."""
         raise NotImplementedError
 
+    def reads(self, members: list[str]) -> tuple[str, ...]:
+        """For a combiner: which of the members that it was given it needs in order to predict."""
+        return tuple(members)
+
 
 @dataclass(frozen=True, eq=False)
 class Fitted(Stored):
@@ -76,6 +80,8 @@ class Member:
 
     light: ClassVar[bool] = False
     """Light members do their work through `job.workers` in little memory, so several run at once."""
+    shrinks: ClassVar[bool] = False
+    """Whether it makes itself smaller to meet a deadline. Otherwise it is started only if there is time."""
 
     def check(self, job: Job) -> None:
         """Raise `Unsuited` or `TextstackError` quickly, before any member starts, if `fit` cannot work."""

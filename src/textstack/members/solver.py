@@ -62,11 +62,21 @@ def solve(
     return solution
 
 
-def count_rows(matrix: Sparse, rows: np.ndarray, masks: np.ndarray) -> np.ndarray:
-    """`[columns, LANES]`: how many of `rows` have each column, among those where `masks[row, lane]` is > 0."""
-    counts = lane_array(matrix.width)
-    _count_rows(matrix.arrays, rows, masks, counts)
-    return counts
+def naive_bayes_scales(matrix: Sparse, signs: np.ndarray, idf: np.ndarray) -> np.ndarray:
+    """Squared column scales `[columns, LANES]`, from each lane's own rows (Wang and Manning, 2012).
+
+    With p and q the positive and negative rows that have a column, and P the positive share of all entries,
+
+        s^2 = log((p / P + 2) / (q / (1 - P) + 2))^2 / idf
+
+    times the constant that leaves rows as long as they were on average, so that C keeps its meaning.
+    Smoothing in proportion to the class shares keeps a rare column at 0 when the classes are imbalanced.
+    """
+    ratios, totals = lane_array(matrix.width), lane_array(matrix.width)
+    _count_ratios(matrix.arrays, signs, ratios, totals)
+    np.log(ratios, out=ratios)
+    _square_scales(ratios, totals, idf)
+    return ratios
 
 
 @kernel
@@ -85,12 +95,37 @@ def _margins(matrix: Rows, weights: np.ndarray, bias: np.ndarray, out: np.ndarra
 
 
 @kernel
-def _count_rows(matrix: Rows, rows: np.ndarray, masks: np.ndarray, counts: np.ndarray) -> None:
+def _count_ratios(matrix: Rows, signs: np.ndarray, ratios: np.ndarray, totals: np.ndarray) -> None:
+    """Leave p + q in `totals`, and the ratio whose logarithm is the scale in `ratios`."""
     starts, stops, columns, _ = matrix
-    for row in rows:
-        mask = maximum(load(masks, row), splat(0))
+    zero, one, two = splat(0), splat(1), splat(2)
+    positives, entries = one, two
+    for row in range(len(starts)):
+        sign = load(signs, row)
+        seen, positive, length = sign * sign, maximum(sign, zero), splat(stops[row] - starts[row])
+        positives, entries = positives + positive * length, entries + seen * length
         for column in columns[starts[row] : stops[row]]:
-            store(counts, column, load(counts, column) + mask)
+            store(totals, column, load(totals, column) + seen)
+        if any_positive(positive):
+            for column in columns[starts[row] : stops[row]]:
+                store(ratios, column, load(ratios, column) + positive)
+    up, down = entries / positives, entries / maximum(entries - positives, one)
+    for column in range(len(ratios)):
+        positive = load(ratios, column)
+        store(ratios, column, (positive * up + two) / ((load(totals, column) - positive) * down + two))
+
+
+@kernel
+def _square_scales(scales: np.ndarray, totals: np.ndarray, idf: np.ndarray) -> None:
+    before = after = splat(1e-9)
+    for column in range(len(scales)):
+        square = load(scales, column) * load(scales, column) * splat(1 / idf[column])
+        store(scales, column, square)
+        mass = load(totals, column) * splat(idf[column] * idf[column])
+        before, after = before + mass, after + mass * square
+    factor = before / after
+    for column in range(len(scales)):
+        store(scales, column, load(scales, column) * factor)
 
 
 @kernel
@@ -141,4 +176,6 @@ def _epoch(
         for entry in entries:
             column = columns[entry]
             change = step * splat(values[entry])
-            store(weights, column, load(weights, column) + (change * load(scales, column) if scaled else change))
+            store(
+                weights, column, load(weights, column) + (change * load(scales, column) if scaled else change)
+            )

@@ -53,7 +53,9 @@ class Validation:
         Also returns each entry's row, or None if entries and rows are the same. A split fits no entry of a
         row that it holds. If only one split was scored, its entries are dealt into parts.
         """
-        rows, folds = (self.rows, self.folds) if entries is None else (self.rows[entries], self.folds[entries])
+        rows, folds = (
+            (self.rows, self.folds) if entries is None else (self.rows[entries], self.folds[entries])
+        )
         if entries is None and self.is_partition:
             return None, self
         groups = self.groups[rows]

@@ -1,0 +1,44 @@
+"""The `textstack` command. Its modules import the rest of textstack only when a command runs."""
+
+import os
+import signal
+import sys
+from typing import NoReturn
+
+from textstack.base.errors import TextstackError
+
+
+def main() -> None:
+    from textstack.cli.app import app
+
+    # A polite kill then cleans up its drafts, as Ctrl-C does.
+    signal.signal(signal.SIGTERM, _terminated)
+    try:
+        app(prog_name="textstack")
+    except TextstackError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        _leave(2)
+    except MemoryError:
+        print(
+            "Error: The memory ran out. Use fewer rows or --preset fast, or a larger machine.",
+            file=sys.stderr,
+        )
+        _leave(1)
+    except SystemExit as stop:
+        if stop.code in (130, 143):
+            print("Interrupted. Earlier models and files are as they were.", file=sys.stderr)
+            _leave(int(stop.code))
+        raise
+
+
+def _terminated(number: int, frame: object) -> NoReturn:
+    raise SystemExit(128 + number)
+
+
+def _leave(status: int) -> NoReturn:
+    """Exit without waiting for worker threads, which may be deep in a kernel."""
+    sys.stderr.flush()
+    try:
+        sys.stdout.flush()
+    finally:
+        os._exit(status)

@@ -1,0 +1,70 @@
+"""`textstack predict`"""
+
+from pathlib import Path
+from typing import Annotated
+
+from textstack.cli import shared
+from textstack.cli.shared import flag, option
+
+
+def predict(
+    model: shared.ModelFolder,
+    data: shared.Data,
+    out: Annotated[
+        Path | None, option("FILE", ".csv, .tsv, .xlsx, .parquet or .jsonl. Default: standard output.")
+    ] = None,
+    proba: Annotated[bool, flag("--proba", "Add a p_<class> column for each class.")] = False,
+    like: Annotated[
+        str | None, option("SAMPLE", "Copy this sample submission's columns and id order.")
+    ] = None,
+    member: shared.Member = None,
+    keep: Annotated[bool, flag("--keep", "Keep the input's columns.")] = False,
+    confidence: Annotated[bool, flag("--confidence", "Add the probability that the label is right.")] = False,
+    top: Annotated[int, option("K", "Add the K likeliest classes.")] = 0,
+    abstain: Annotated[
+        float | None, option("PRECISION", "Label only rows sure enough for this precision.")
+    ] = None,
+    threshold: Annotated[float | None, option("P", "Give a class from this probability.")] = None,
+    min_precision: Annotated[
+        float | None, option("P", "Use the threshold with the best recall at P.")
+    ] = None,
+    min_recall: Annotated[
+        float | None, option("R", "Use the threshold with the best precision at R.")
+    ] = None,
+    no_header: shared.NoHeader = False,
+    encoding: shared.Encoding = None,
+    separator: shared.Separator = None,
+    no_quotes: shared.NoQuotes = False,
+    sheet: shared.Sheet = None,
+    threads: shared.Threads = None,
+    cluster: shared.Cluster = None,
+) -> None:
+    """Predict each row of a table, in order."""
+    import numpy as np
+
+    from textstack.base.kernels import compile_notice
+    from textstack.base.workers import workers_for
+    from textstack.cli.display import Display, table_lines
+    from textstack.model.model import load
+    from textstack.model.predictions import Predictor, Wanted
+    from textstack.model.streaming import predict_file
+    from textstack.table.options import ReadOptions
+
+    display, loaded = Display(), load(model)
+    wanted = Wanted(member, proba, keep, confidence, top, abstain, threshold, min_precision, min_recall)
+    predictor = Predictor(loaded, wanted, "standard input" if data == "-" else data)
+    reading = ReadOptions(not no_header, encoding, separator, not no_quotes, sheet)
+    with compile_notice(display), workers_for(threads, cluster, display) as workers:
+        rows, counts = predict_file(predictor, data, out, like, reading, display, workers)
+
+    if loaded.target.kind == "binary" and (min_precision or min_recall):
+        display.note(f"The threshold is {predictor.decision.thresholds.item():g}.")
+    shown = np.argsort(-counts, kind="stable")[:20]
+    lines = [
+        [loaded.classes[c], int(counts[c]), float(counts[c] / max(rows, 1)), float(loaded.shares[c])]
+        for c in shown
+    ]
+    display.note(table_lines(["class", "rows", "share", "in training"], lines))
+    if abstain is not None:
+        display.note(f"Rows with a confidence below {predictor.least_confidence:g} have no label.")
+    display.note(f"Predicted {rows:,} rows" + (f" into {out}." if out else "."))

@@ -1,0 +1,107 @@
+"""What `textstack train` does around the pipeline: the clock, the report, the table of runs, the summary."""
+
+import math
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from textstack.base.errors import TextstackError
+from textstack.base.kernels import compile_notice
+from textstack.base.options import Options
+from textstack.base.progress import Deadline
+from textstack.base.workers import workers_for
+from textstack.cli.display import Display, class_table, print_json, printable, table_lines
+from textstack.insight.runs import record_run
+from textstack.pipeline.files import Saved, train_files
+from textstack.pipeline.run import Run
+from textstack.pipeline.warm import warm_up
+
+_FILES = ("predictions.csv", "unlabelled.csv", "report.html")
+
+
+def run_training(options: Options, started: float, as_json: bool) -> None:
+    display = Display()
+
+    def finish(run: Run, test: pl.DataFrame | None, draft: Path) -> None:
+        run.log.append(_scores(run))
+
+    with compile_notice(display), workers_for(options.threads, options.cluster, display) as workers:
+        warm_up(options)
+        saved = train_files(
+            options, display, workers, Deadline(started + (options.time_limit or math.inf)), finish
+        )
+    _record(saved, display)
+    files = {name: str(saved.folder / name) for name in _FILES if (saved.folder / name).exists()}
+    places = "\n".join(f"  {path}" for path in files.values())
+    closing = (
+        f"{_scores(saved.run)}\n\nTrained in {saved.seconds:.1f} s. The model is in {saved.folder}\n{places}"
+    )
+    print("\n" + printable(closing.rstrip()), file=sys.stderr if as_json else sys.stdout)
+    if as_json:
+        print_json(
+            {**saved.run.summary(), "seconds": saved.seconds, "model": str(saved.folder), "files": files}
+        )
+
+
+def _record(saved: Saved, display: Display) -> None:
+    run, model = saved.run, saved.run.model
+    counts = run.counts
+    precision, recall, f1 = (
+        float(values[model.target.positive]) if model.target.kind == "binary" else counts.macro(values)
+        for values in (counts.precision, counts.recall, counts.f1)
+    )
+    try:
+        record_run(
+            model=saved.folder,
+            data=Path(str(run.options.data)),
+            preset=run.options.preset,
+            members=list(model.scorers),
+            metric=model.metric,
+            score=model.facts["cv_score"],
+            precision=precision,
+            recall=recall,
+            f1=f1,
+            seconds=saved.seconds,
+        )
+    except (TextstackError, OSError) as error:
+        display.warn(f"The model is saved, but the run is not in the table of runs: {error}")
+
+
+def _scores(run: Run) -> str:
+    model, facts = run.model, run.model.facts
+    rows: list[list[Any]] = [
+        [f"{prefix}{name}", each["score"], each["spread"], "<- used" * (name == facts["chosen"])]
+        for prefix, part in (("", "members"), ("stack: ", "combiners"))
+        for name, each in facts[part].items()
+    ]
+    parts = [
+        table_lines(["member", model.metric, "spread", ""], rows),
+        class_table(run.counts.table(model.target.classes)),
+    ]
+    if run.options.repeats or run.options.order_by:
+        parts.append(_split_table(run))
+    verdict = (
+        f"Cross-validated {model.metric}: {facts['cv_score']:.4f} ± {facts['cv_spread']:.4f} over the folds"
+    )
+    if facts["text_only_score"] is not None:
+        verdict += f" (from the text alone: {facts['text_only_score']:.4f})"
+    rule = model.head().decision.describe()
+    if rule["rule"] == "threshold":
+        verdict += f'\nA row is "{rule["class"]}" from a probability of {rule["threshold"]:.3f}.'
+    return "\n\n".join([*parts, verdict])
+
+
+def _split_table(run: Run) -> str:
+    """Each split and their mean: per class for a few classes, else averaged over the classes."""
+    folds, classes = run.per_fold(), run.model.classes
+    measures = ("precision", "recall", "f1")
+    values = np.array([[[each[m] for m in measures] for each in fold["classes"].values()] for fold in folds])
+    if len(classes) > 3:
+        classes, values = ["mean"], values.mean(axis=1, keepdims=True)
+    numbers = np.column_stack([[fold["auc"] or np.nan for fold in folds], values.reshape(len(folds), -1)])
+    rows = [[fold["fold"], *line] for fold, line in zip(folds, numbers.tolist(), strict=True)]
+    header = ["split", "AUC", *(f"{name} {short}" for name in classes for short in ("P", "R", "F1"))]
+    return table_lines(header, [*rows, ["mean", *numbers.mean(axis=0).tolist()]])

@@ -1,0 +1,192 @@
+"""A trained classifier. It needs neither scikit-learn nor LightGBM to predict."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from textstack.base.errors import TextstackError, unknown
+from textstack.base.progress import Reporter
+from textstack.base.stored import Stored
+from textstack.base.workers import Workers
+from textstack.features.store import Features, Layout
+from textstack.members.protocol import Scorer
+from textstack.model import folder as model_folder
+from textstack.table.frames import as_frame, as_labels, find_column
+from textstack.table.labels import Target
+from textstack.table.schema import Schema
+from textstack.training.decision import Decision, per_class
+from textstack.training.metrics import evaluation
+from textstack.training.stack import Head
+from textstack.training.sweep import Sweep
+
+STACK = "stack"
+_BATCH_BYTES = 2_000_000
+"""Texts are scored this much at a time, so that memory does not grow with the table."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model(Stored):
+    """`X` is a pandas, Polars or Arrow table, or a list of strings. `member` picks one member instead of the stack."""
+
+    schema: Schema
+    layout: Layout
+    target: Target
+    metric: str
+    scorers: dict[str, Scorer]
+    heads: dict[str, Head]
+    """The stack's, and each member's own."""
+    shares: np.ndarray
+    """The share of the training rows that has each class."""
+    sweep: Sweep
+    confidences: Sweep
+    facts: dict[str, Any]
+    """What training found: scores, times, importance and library versions."""
+
+    def __repr__(self) -> str:
+        score = self.facts["cv_score"]
+        return f"<textstack.Model of {self.target.name!r}: {len(self.classes)} classes, {self.metric} {score:.4f}>"
+
+    @property
+    def classes(self) -> list[str]:
+        """In the order of `predict_proba`'s columns."""
+        return list(self.target.classes)
+
+    @cached_property
+    def classes_(self) -> np.ndarray:
+        """The classes in the type that they had in training."""
+        return self.target.values()
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """Each training column's role."""
+        return self.schema.roles
+
+    def predict_proba(self, X: Any, member: str | None = None) -> np.ndarray:
+        """float64 `[rows, classes]`. Rows sum to 1, except for multi-label."""
+        return per_class(self.target, self.chances(self.prepare(X), member))
+
+    def predict(self, X: Any, member: str | None = None, **rule: float | None) -> np.ndarray:
+        """Each row's label as spelt in training: joined or a list, for multi-label. `rule` is as for `decision`."""
+        predicted = self.decision(member, **rule).apply(self.chances(self.prepare(X), member))
+        if self.target.kind != "multilabel":
+            return self.classes_[predicted]
+        return np.fromiter(self.target.decode(predicted).to_list(), object, len(predicted))
+
+    def evaluate(self, X: Any, y: Any = None, member: str | None = None) -> dict[str, Any]:
+        """Scores on labelled rows. Without `y`, the label is the column of `X` that has its training name."""
+        frame = as_frame(X)
+        labels = frame.get_column(find_column(self.target.name, frame.columns)) if y is None else as_labels(y)
+        if len(labels) != frame.height:
+            raise TextstackError(f"There are {frame.height:,} rows but {len(labels):,} labels.")
+        chances = self.chances(self.prepare(frame), member)
+        return evaluation(
+            self.target,
+            self.metric,
+            self.target.encode(labels),
+            chances,
+            self.decision(member).apply(chances),
+        )
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write the model whole or not at all. Only an earlier model is ever replaced."""
+        with model_folder.writing(Path(folder), self, self.describe()):
+            pass
+
+    def describe(self) -> dict[str, Any]:
+        """The content of `model.json`."""
+        target = self.target
+        return {
+            "label": target.name,
+            "kind": target.kind,
+            "classes": self.classes,
+            "columns": self.columns,
+            "pairs": [vars(pair) for pair in self.layout.pairs],
+            "metric": self.metric,
+            "decision": self.heads[STACK].decision.describe(),
+            **self.facts,
+        }
+
+    def head(self, member: str | None = None) -> Head:
+        if (member or STACK) not in self.heads:
+            raise unknown("member", str(member), self.heads, "this model")
+        return self.heads[member or STACK]
+
+    def decision(
+        self,
+        member: str | None = None,
+        threshold: float | None = None,
+        min_precision: float | None = None,
+        min_recall: float | None = None,
+    ) -> Decision:
+        """The tuned rule, or one with this threshold, or the best one at this precision or recall."""
+        tuned = self.head(member).decision
+        asked = [value for value in (threshold, min_precision, min_recall) if value is not None]
+        if not asked:
+            return tuned
+        if len(asked) > 1:
+            raise TextstackError("Give only one of --threshold, --min-precision and --min-recall.")
+        if self.target.kind == "multiclass":
+            raise TextstackError(
+                f"A threshold needs a binary or multi-label model, and this one chooses among {len(self.classes)} "
+                "classes. To answer only where it is sure, use --abstain."
+            )
+        if threshold is not None:
+            if not 0 <= threshold <= 1:
+                raise TextstackError(f"A threshold is a probability from 0 to 1, not {threshold}.")
+            return replace(tuned, thresholds=np.full(self.target.width, threshold))
+        if member not in (None, STACK):
+            raise TextstackError(
+                "Precision and recall were measured for the stack. With --member, use --threshold."
+            )
+        return replace(tuned, thresholds=self.sweep.best_at(precision=min_precision, recall=min_recall))
+
+    def prepare(self, X: Any, where: str = "", reporter: Reporter | None = None) -> pl.DataFrame:
+        """The feature columns, read as in training."""
+        return self.schema.prepare(as_frame(X), where, reporter)
+
+    def chances(
+        self, prepared: pl.DataFrame, member: str | None = None, workers: Workers | None = None
+    ) -> np.ndarray:
+        """float64 `[rows, width]` probabilities for prepared rows."""
+        return self.chances_of(prepared, [member or STACK], workers)[0]
+
+    def chances_of(
+        self, prepared: pl.DataFrame, members: list[str], workers: Workers | None = None
+    ) -> list[np.ndarray]:
+        """`chances` for several heads, scoring each member once."""
+        heads = [self.head(member) for member in members]
+        needed = dict.fromkeys(name for head in heads for name in head.members)
+        found = [np.empty((prepared.height, self.target.width)) for _ in heads]
+        for start, stop in self._batches(prepared):
+            rows = prepared if stop - start == prepared.height else prepared.slice(start, stop - start)
+            features = Features(rows, self.layout, workers)
+            scores = {name: self.scorers[name].scores(features) for name in needed}
+            for head, out in zip(heads, found, strict=True):
+                out[start:stop] = head.chances(features, scores)
+        return found
+
+    def _batches(self, prepared: pl.DataFrame) -> Iterator[tuple[int, int]]:
+        if prepared.height < 2:
+            yield from [(0, 1)] * prepared.height
+            return
+        sizes = np.full(prepared.height, 16 + self.target.width // 8)
+        for name in self.layout.texts:
+            sizes += prepared.get_column(name).alias("").str.len_bytes().to_numpy()
+        cuts = np.flatnonzero(np.diff(np.cumsum(sizes) // _BATCH_BYTES)) + 1
+        yield from zip([0, *cuts.tolist()], [*cuts.tolist(), prepared.height], strict=True)
+
+
+def load(folder: str | os.PathLike[str]) -> Model:
+    """Open a model folder. No code from the folder is run."""
+    model = model_folder.read(Path(folder))
+    if not isinstance(model, Model):
+        raise TextstackError(
+            f"The weights in {folder} are not a model's. Copy the folder again, or train again."
+        )
+    return model

@@ -1,0 +1,122 @@
+"""Predictions as the table that users get."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from textstack.base.errors import TextstackError
+from textstack.base.progress import Reporter
+from textstack.base.workers import Workers
+from textstack.model.model import STACK, Model
+from textstack.table.frames import distinct_names, loose
+from textstack.table.labels import Target
+from textstack.training.decision import Decision, per_class
+from textstack.training.sweep import confidence
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What to predict with, and which columns to write."""
+
+    member: str | None = None
+    proba: bool = False
+    keep: bool = False
+    confidence: bool = False
+    top: int = 0
+    abstain: float | None = None
+    threshold: float | None = None
+    min_precision: float | None = None
+    min_recall: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """Turns batches of rows into batches of predictions."""
+
+    model: Model
+    wanted: Wanted
+    where: str = ""
+
+    def __post_init__(self) -> None:
+        if self.wanted.top < 0:
+            raise TextstackError(f"--top is a number of classes, not {self.wanted.top}.")
+        _ = self.decision, self.least_confidence
+
+    @cached_property
+    def decision(self) -> Decision:
+        wanted = self.wanted
+        return self.model.decision(wanted.member, wanted.threshold, wanted.min_precision, wanted.min_recall)
+
+    @cached_property
+    def least_confidence(self) -> float:
+        """The confidence below which a row gets no label."""
+        wanted = self.wanted
+        if wanted.abstain is None:
+            return 0.0
+        if wanted.member not in (None, STACK) or self.decision is not self.model.head().decision:
+            raise TextstackError(
+                "--abstain was measured for the stack's own rule. Drop --member and the threshold."
+            )
+        return float(self.model.confidences.best_at(precision=wanted.abstain)[0])
+
+    def free_text(self, predictions: pl.DataFrame) -> list[str]:
+        """The columns that `--keep` copied, other than the id."""
+        ids = self.model.schema.ids(predictions)
+        made = ("confidence", self.model.target.name, *(f"top_{rank + 1}" for rank in range(self.wanted.top)))
+        kept = predictions.columns if self.wanted.keep else []
+        return [name for name in kept if name not in made and (ids is None or loose(name) != loose(ids.name))]
+
+    def batch(
+        self, frame: pl.DataFrame, reporter: Reporter | None = None, workers: Workers | None = None
+    ) -> tuple[pl.DataFrame, np.ndarray]:
+        """One row for each row of `frame`, and how many were given each class."""
+        model, wanted, target = self.model, self.wanted, self.model.target
+        chances = model.chances(model.prepare(frame, self.where, reporter), wanted.member, workers)
+        predicted = self.decision.apply(chances)
+        sure = confidence(target, chances, predicted)
+        answered = sure >= self.least_confidence
+        labels = target.decode(predicted)
+        columns = [labels if answered.all() else labels.alias("").scatter(np.flatnonzero(~answered), None)]
+        columns[0] = columns[0].alias(target.name)
+        if wanted.confidence or wanted.abstain is not None:
+            columns.append(pl.Series("confidence", sure))
+        if wanted.top:
+            columns += _top(target, per_class(target, chances), wanted.top)
+        if wanted.proba:
+            columns += probability_columns(target, chances)
+        ids = model.schema.ids(frame)
+        given = frame.get_columns() if wanted.keep else [] if ids is None else [ids]
+        counts = per_class(target, target.indicators(predicted[answered])).sum(axis=0, dtype=np.int64)
+        return table(given, columns), counts
+
+
+def probability_columns(target: Target, chances: np.ndarray, prefix: str = "") -> list[pl.Series]:
+    by_class = per_class(target, chances).T
+    return [
+        pl.Series(f"{prefix}p_{name}", values) for name, values in zip(target.classes, by_class, strict=True)
+    ]
+
+
+def table(given: list[pl.Series], made: list[pl.Series]) -> pl.DataFrame:
+    """The user's columns, then ours. Where a name clashes, the user's column gets "_input" after it."""
+    names = distinct_names([column.name for column in made])
+    taken = {*names, *(column.name for column in given)}
+    kept = []
+    for column in given:
+        name = column.name
+        while name in (names if name == column.name else taken):
+            name += "_input"
+        kept.append(column.alias(name))
+    return pl.DataFrame(kept + [column.alias(name) for column, name in zip(made, names, strict=True)])
+
+
+def _top(target: Target, chances: np.ndarray, count: int) -> list[pl.Series]:
+    order = np.argsort(-chances, axis=1, kind="stable")[:, :count]
+    classes = pl.Series(target.classes)
+    columns = []
+    for rank, positions in enumerate(order.T, 1):
+        columns.append(classes.gather(positions).alias(f"top_{rank}"))
+        columns.append(pl.Series(f"top_{rank}_p", chances[np.arange(len(chances)), positions]))
+    return columns

@@ -1,0 +1,74 @@
+"""Predict a file batch by batch, so that memory does not grow with its size."""
+
+from collections.abc import Iterator
+from contextlib import nullcontext
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from textstack.base.errors import TextstackError
+from textstack.base.progress import Reporter
+from textstack.base.workers import Workers
+from textstack.model.model import Model
+from textstack.model.predictions import Predictor
+from textstack.table.options import ReadOptions
+from textstack.table.read import read_batches, read_table
+from textstack.table.schema import Schema
+from textstack.table.submission import like
+from textstack.table.write import write_table
+
+_CELLS_AT_ONCE = 2_000_000
+
+
+def batches(model: Model, data: str, reading: ReadOptions, reporter: Reporter) -> Iterator[pl.DataFrame]:
+    """The rows of a file to predict, under the column names of training."""
+    rows = min(50_000, _CELLS_AT_ONCE // model.target.width)
+    for frame in read_batches(data, reading, model.schema.features, rows, reporter):
+        yield frame if reading.header else renumbered(frame, model.schema, model.target.name)
+
+
+def predict_file(
+    predictor: Predictor,
+    data: str,
+    out: Path | None,
+    sample: str | None,
+    reading: ReadOptions,
+    reporter: Reporter,
+    workers: Workers,
+) -> tuple[int, np.ndarray]:
+    """Returns the number of rows, and how many were given each class."""
+    model = predictor.model
+    if out is not None and out.exists() and Path(data).exists() and out.is_file() and out.samefile(data):
+        raise TextstackError(f"--out would replace the input, {data}. Choose another name.")
+    if sample is not None:
+        wanted = predictor.wanted
+        if wanted.keep or wanted.top or wanted.confidence or wanted.abstain is not None:
+            raise TextstackError("--like sets the columns. Drop --keep, --top, --confidence and --abstain.")
+        shape = read_table(sample, reporter=reporter)
+        predictor = replace(predictor, wanted=replace(wanted, proba=True))
+    counts = np.zeros(len(model.classes), np.int64)
+
+    def predicted() -> Iterator[pl.DataFrame]:
+        with reporter.task("Predicting", 0) if out else nullcontext():
+            for frame in batches(model, data, reading, reporter):
+                predictions, given = predictor.batch(frame, reporter, workers)
+                counts[:] += given
+                yield predictions
+
+    parts = predicted()
+    first = next(parts)
+    if sample is None:
+        return write_table(chain([first], parts), out, predictor.free_text(first)), counts
+    whole = pl.concat([first, *parts], how="vertical_relaxed")
+    return write_table([like(shape, whole, model.schema.ids(whole), model.target, model.metric)], out), counts
+
+
+def renumbered(frame: pl.DataFrame, schema: Schema, label: str) -> pl.DataFrame:
+    """Without a header, a table that lacks just the label column has its later columns one place early."""
+    names = list(schema.roles)
+    if not label.isdigit() or frame.width != len(names):
+        return frame
+    return pl.DataFrame([column.alias(name) for column, name in zip(frame.get_columns(), names, strict=True)])

@@ -1,0 +1,148 @@
+"""A training run from files to a model folder, with its predictions for a test file."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from textstack.base.options import Options
+from textstack.base.progress import Deadline, Reporter
+from textstack.base.workers import Workers
+from textstack.model.folder import check_destination
+from textstack.model.model import STACK
+from textstack.model.predictions import Predictor, Wanted, probability_columns, table
+from textstack.pipeline.dataset import Dataset, make_dataset, read_labelled, read_options
+from textstack.pipeline.run import Run
+from textstack.pipeline.train import train
+from textstack.table.frames import distinct_names
+from textstack.table.options import ReadOptions
+from textstack.table.read import read_table
+from textstack.table.submission import check_like, like
+from textstack.table.write import write_table
+
+_DEFAULT_FOLDER = "textstack-model"
+
+
+@dataclass(frozen=True)
+class Saved:
+    run: Run
+    folder: Path
+    seconds: float
+    """From opening the data to the saved model, without the test predictions and `finish`."""
+
+
+def train_files(
+    options: Options,
+    reporter: Reporter,
+    workers: Workers,
+    deadline: Deadline,
+    finish: Callable[[Run, pl.DataFrame | None, Path], None],
+) -> Saved:
+    """`finish(run, test, draft)` may add files before the folder is put in place."""
+    if options.out:
+        check_destination(Path(options.out))
+    started = time.perf_counter()
+    frame, label = read_labelled(options, reporter)
+    test = _read_test(options, frame, label.name, reporter) if options.test else None
+    dataset = make_dataset(frame, label, options, reporter, test)
+    sample = _check_test(options, dataset, test, reporter) if test is not None else None
+    run = train(dataset, options, reporter, workers, deadline)
+
+    folder = Path(options.out) if options.out else _new_folder()
+    try:
+        with run.saving(folder) as draft:
+            paused = time.perf_counter()
+            if test is not None:
+                _predict_test(run, test, sample, draft, reporter, workers)
+            _predict_unlabelled(run, dataset, draft, reporter, workers)
+            finish(run, test, draft)
+            started += time.perf_counter() - paused
+    finally:
+        if not options.out and not any(folder.iterdir()):
+            folder.rmdir()
+    return Saved(run, folder, time.perf_counter() - started)
+
+
+def _new_folder() -> Path:
+    """Made at once, so that two trainings cannot choose the same name."""
+    for number in count(1):
+        folder = Path(_DEFAULT_FOLDER if number == 1 else f"{_DEFAULT_FOLDER}-{number}")
+        try:
+            folder.mkdir()
+            return folder
+        except FileExistsError:
+            continue
+    raise AssertionError
+
+
+def _read_test(options: Options, frame: pl.DataFrame, label: str, reporter: Reporter) -> pl.DataFrame:
+    test = read_table(str(options.test), replace(read_options(options), sheet=None), reporter=reporter)
+    if options.no_header and test.width == frame.width:
+        # The label column is missing, so the later columns have moved up by one.
+        return pl.DataFrame(
+            [c.alias(name) for c, name in zip(test.get_columns(), frame.columns, strict=True)]
+        )
+    return test
+
+
+def _check_test(
+    options: Options, dataset: Dataset, test: pl.DataFrame, reporter: Reporter
+) -> pl.DataFrame | None:
+    """Refuse now what would fail after training. Returns the sample submission, if there is one."""
+    dataset.schema.prepare(test.head(1), str(options.test))
+    if not options.like:
+        return None
+    sample = read_table(options.like, ReadOptions(), reporter=reporter)
+    reporter.note(check_like(sample, dataset.schema.ids(test), dataset.target, test.height, options.metric))
+    return sample
+
+
+def _predict_test(
+    run: Run,
+    test: pl.DataFrame,
+    sample: pl.DataFrame | None,
+    draft: Path,
+    reporter: Reporter,
+    workers: Workers,
+) -> None:
+    model, target = run.model, run.model.target
+    ids, members = model.schema.ids(test), list(model.scorers)
+    with reporter.task("Predicting the test file", 0):
+        prepared = model.prepare(test, str(run.options.test), reporter)
+        chances, *by_member = model.chances_of(prepared, [STACK, *members], workers)
+    made = [target.decode(model.decision().apply(chances)), *probability_columns(target, chances)]
+    given = [] if ids is None else [ids]
+    if sample is None:
+        write_table([table(given, made)], draft / "predictions.csv")
+    else:
+        write_table(
+            [like(sample, table([], made), ids, target, run.options.metric)], draft / "predictions.csv"
+        )
+    columns = [
+        c
+        for name, each in zip(members, by_member, strict=True)
+        for c in probability_columns(target, each, f"{name}:")
+    ]
+    write_table(
+        [table(given, [pl.Series("row", np.arange(test.height)), *columns])], draft / "members-test.csv"
+    )
+    write_table(run.out_of_fold(members=True), draft / "members-oof.csv")
+
+
+def _predict_unlabelled(
+    run: Run, dataset: Dataset, draft: Path, reporter: Reporter, workers: Workers
+) -> None:
+    if len(dataset.rows) == dataset.frame.height:
+        return
+    rows = np.setdiff1d(np.arange(dataset.frame.height), dataset.rows)
+    predictor = Predictor(run.model, Wanted(proba=True, keep=True, confidence=True))
+    predictions = predictor.batch(dataset.frame[rows], reporter, workers)[0].get_columns()
+    numbered = pl.DataFrame(
+        [pl.Series(distinct_names([*(c.name for c in predictions), "row"])[-1], rows), *predictions]
+    )
+    write_table([numbered], draft / "unlabelled.csv", predictor.free_text(numbered))
+    reporter.note(f"The {len(rows):,} rows without a label are predicted in unlabelled.csv.")

@@ -1,0 +1,64 @@
+"""The validation that the options ask for."""
+
+import numpy as np
+import polars as pl
+
+from textstack.base.options import Options
+from textstack.base.progress import Reporter
+from textstack.features.store import Features
+from textstack.features.text import fingerprints
+from textstack.members.validation import Validation
+from textstack.pipeline.dataset import Dataset
+from textstack.table.roles import sort_key
+from textstack.table.values import as_text, category, each, number
+from textstack.training import folds
+
+_HOLDOUT = 0.3
+_LATEST = 0.5
+
+
+def make_validation(
+    dataset: Dataset, features: Features, options: Options, reporter: Reporter
+) -> tuple[Validation, list[str]]:
+    """The splits, and the name of each one that holds rows."""
+    groups = folds.repeat_groups(fingerprints(features))
+    repeats = float((groups != np.arange(len(groups))).mean())
+    apart = (
+        "Your folds may separate them." if options.fold_column else "Repeats stay on one side of each split."
+    )
+    reporter.note(f"{repeats:.1%} of the rows repeat an earlier row's text. {apart * (repeats > 0)}".strip())
+    if options.group:
+        names, codes = _codes(dataset.column(options.group))
+        groups = folds.merge_groups(groups, np.where(codes < 0, len(names) + np.arange(len(codes)), codes))
+        if (largest := np.bincount(groups).max() / len(groups)) > 0.5:
+            reporter.warn(
+                f"One group, with the groups that share texts with it, has {largest:.0%} of the rows."
+            )
+
+    if options.fold_column:
+        names, codes = _codes(dataset.column(options.fold_column), never="-1")
+        reporter.note(f'Validation: the {len(names)} folds in "{options.fold_column}".')
+        return folds.given_folds(codes, groups), names
+    if options.order_by:
+        times = sort_key(dataset.column(options.order_by), reporter)
+        periods = 1 if options.holdout else options.folds
+        validation = folds.time_splits(times, groups, periods, options.holdout or _LATEST)
+        scheme = f'the latest rows by "{options.order_by}" in {{}} periods, each fitted on earlier rows'
+    elif options.repeats or options.holdout:
+        share = options.holdout or _HOLDOUT
+        validation = folds.random_splits(dataset.labels, groups, options.repeats or 1, share, options.seed)
+        scheme = f"{{}} random splits that hold out {share:.0%}"
+    else:
+        validation = folds.k_fold(dataset.labels, groups, options.folds, options.seed)
+        scheme = "{} stratified folds" + (f', grouped by "{options.group}"' if options.group else "")
+    count = sum(len(split.held) > 0 for split in validation.splits)
+    reporter.note(f"Validation: {scheme.replace('{}', str(count))}.")
+    return validation, [str(fold) for fold in range(count)]
+
+
+def _codes(column: pl.Series, never: str = "") -> tuple[list[str], np.ndarray]:
+    """A column's distinct values in order, and each row's position among them: -1 for a gap or `never`."""
+    cells = each(as_text(column), category, pl.String)
+    names = sorted(set(cells.unique().to_list()) - {"", never}, key=lambda name: (number(name) or 0, name))
+    positions = {name: position for position, name in enumerate(names)}
+    return names, each(cells, lambda cell: positions.get(cell, -1), pl.Int64).to_numpy()

@@ -1,0 +1,23 @@
+"""Load or compile the kernels and libraries before the clock starts."""
+
+from importlib import import_module
+
+import polars as pl
+
+from textstack.base.options import Options
+from textstack.base.progress import Deadline, Reporter
+from textstack.base.workers import Workers
+from textstack.pipeline.dataset import make_dataset
+from textstack.pipeline.train import train
+from textstack.table import read
+
+
+def warm_up(options: Options) -> None:
+    """Train `fast` on a dozen made-up rows."""
+    if options.preset != "fast" and not options.members:
+        import_module("lightgbm")
+    read.warm_up()
+    words = [f"{row % 2} and {row} é" for row in range(12)]
+    frame, label = pl.DataFrame({"a": words, "b": words}), pl.Series("label", ["0", "1"] * 6)
+    tiny, silent = Options(text=("a", "b"), members=("chars-nb",), preset="fast", folds=2), Reporter()
+    train(make_dataset(frame, label, tiny, silent), tiny, silent, Workers(1), Deadline())

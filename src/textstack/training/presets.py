@@ -1,0 +1,59 @@
+"""Which members and combiners a run uses. A preset depends on the table, never on the machine."""
+
+from textstack.base.options import Options
+from textstack.features.store import Layout
+from textstack.members.catalog import build_combiner, build_members
+from textstack.members.protocol import Member
+from textstack.table.labels import Target
+
+_MANY_CLASSES = 100
+_FEW_CLASSES = 4
+"""LightGBM grows a tree for each class, so past this it costs far more than it adds."""
+_TRIALS_IN_BEST = 12
+
+
+def linear_members(layout: Layout, target: Target) -> list[str]:
+    """The members of `fast`, the strongest first."""
+    texts = ["chars-nb", "words-nb"] + (["words-idf", "chars-idf"] if target.width <= _MANY_CLASSES else [])
+    return (texts if layout.texts else []) + (["columns"] if layout.others else [])
+
+
+def preset_members(options: Options, layout: Layout, target: Target) -> list[str]:
+    names = linear_members(layout, target)
+    if options.preset != "fast" and target.width <= _FEW_CLASSES:
+        names.append("trees")
+    if layout.texts and (options.preset in ("deep", "best") or options.encoder):
+        names.append("encoder")
+    if layout.texts and options.preset == "best":
+        names += ["finetune", "textcnn"]
+    return names
+
+
+def choose_members(options: Options, layout: Layout, target: Target) -> dict[str, Member]:
+    members = build_members(
+        options.members or tuple(preset_members(options, layout, target)), options.encoder
+    )
+    # A user who names a tunable combiner is asking to tune that, at a fraction of the cost of the members.
+    only_combiner = options.combiner != "auto" and build_combiner(options.combiner)[1].search_space()
+    return _tuned(members, 0 if only_combiner else options.tune)
+
+
+def choose_combiners(options: Options, target: Target) -> dict[str, Member]:
+    """The candidates, the simplest first."""
+    wishes = [options.combiner]
+    if options.combiner == "auto":
+        wishes = ["linear"]
+        if options.preset != "fast" and target.width <= _FEW_CLASSES:
+            wishes += ["vote", "lightgbm"]
+    combiners = dict(build_combiner(wish, options.encoder) for wish in wishes)
+    return _tuned(combiners, options.tune or _TRIALS_IN_BEST * (options.preset == "best"))
+
+
+def _tuned(members: dict[str, Member], trials: int) -> dict[str, Member]:
+    if not trials:
+        return members
+    from textstack.training.tuning import Tuned
+
+    return {
+        name: Tuned(member, trials) if member.search_space() else member for name, member in members.items()
+    }

@@ -1,0 +1,64 @@
+"""Slow members are kept on disk until the run ends, so that an interrupted run need not fit them again."""
+
+import hashlib
+import shutil
+import time
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from textstack import __version__
+from textstack.base.archive import read_archive, write_archive
+from textstack.base.atomic import atomic_file
+from textstack.base.cache import cache_folder
+from textstack.base.errors import TextstackError
+from textstack.members.protocol import Fitted, Job, Member
+
+WORTH_KEEPING = 3.0
+"""Seconds."""
+_STALE = 7 * 24 * 3600
+
+
+class Checkpoints:
+    """Found again only by the same rows, labels, splits, seed, time limit and member settings."""
+
+    def __init__(self, job: Job, time_limit: float | None) -> None:
+        self._job, self._time_limit = job, time_limit
+        self._root = cache_folder() / "resume"
+
+    @cached_property
+    def _folder(self) -> Path:
+        job = self._job
+        facts = (__version__, job.features.layout, job.target, job.metric, job.seed, self._time_limit)
+        digest = hashlib.sha256(repr(facts).encode())
+        arrays = [job.features.column(name).hash().to_numpy() for name in job.features.frame.columns]
+        for array in [*arrays, job.labels, job.validation.groups]:
+            digest.update(array.tobytes())
+        for split in job.validation.splits:
+            digest.update(split.fitted.tobytes() + b"|" + split.held.tobytes())
+        return self._root / digest.hexdigest()[:32]
+
+    def _file(self, member: Member) -> Path:
+        return self._folder / hashlib.sha256(repr(member).encode()).hexdigest()[:32]
+
+    def _any(self) -> bool:
+        return any(self._root.glob("*"))
+
+    def load(self, member: Member) -> Fitted | None:
+        with suppress(OSError, ValueError):
+            if self._any() and self._file(member).exists():
+                return read_archive(self._file(member))
+        return None
+
+    def keep(self, member: Member, fitted: Fitted, seconds: float) -> None:
+        """A checkpoint is a convenience: failing to write one does not stop the run."""
+        if seconds >= WORTH_KEEPING and not member.light:
+            with suppress(OSError, TypeError, TextstackError), atomic_file(self._file(member)) as draft:
+                write_archive(fitted, draft)
+
+    def discard(self) -> None:
+        """Remove this run's checkpoints, and those of runs that nobody came back to."""
+        with suppress(OSError):
+            for folder in list(self._root.glob("*")):
+                if folder == self._folder or time.time() - folder.stat().st_mtime > _STALE:
+                    shutil.rmtree(folder, ignore_errors=True)
