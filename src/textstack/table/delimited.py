@@ -14,8 +14,8 @@ from textstack.table.grid import HEAD_ROWS, Grid, Request
 from textstack.table.records import Records
 from textstack.table.source import decoding
 
-_SEPARATORS = ",\t;|"
-_NO_SEPARATOR = "\x1f"
+_SEPARATORS = "\t;|,"
+"""In a tie the first wins: a comma is the likeliest to be part of a text or a number."""
 _SAMPLE_BYTES = 50_000
 
 
@@ -24,19 +24,17 @@ def read_delimited(blocks: Iterator[bytes], request: Request) -> Iterator[pl.Dat
     first = next(blocks)
     blocks = _with_line_feeds(chain([first], blocks), first[:_SAMPLE_BYTES])
     first = next(blocks)
-    separator = request.options.separator or _separator(first, request)
+    separator = request.options.separator or _separator(first, request) or _unused_byte(first)
     grid, line = None, 1
     for records in _records(chain([first], blocks), separator.encode(), request):
         start = 0
         if grid is None:
-            rows = min(HEAD_ROWS, len(records.widths))
-            head = _parse(records, 0, rows, int(records.widths[:rows].max()), request.where).rows()
-            grid = Grid([row[:width] for row, width in zip(head, records.widths, strict=False)], request)
+            widths = records.widths[:HEAD_ROWS].tolist()
+            head = _parse(records, 0, len(widths), max(widths), request.where).rows()
+            grid = Grid([row[:width] for row, width in zip(head, widths, strict=True)], request)
             start = grid.start
-        if records.widths[start:].max(initial=0) > grid.width and not start:
-            records = records.split_at_returns(grid.width)
         yield _rows(records, start, grid, line)
-        line += records.lines_before(-1)
+        line += records.lines_before(len(records.widths))
     if grid is None:
         raise request.empty()
     grid.finish()
@@ -55,16 +53,24 @@ def _with_line_feeds(blocks: Iterator[bytes], sample: bytes) -> Iterator[bytes]:
     return blocks
 
 
-def _separator(block: bytes, request: Request) -> str:
+def _unused_byte(block: bytes) -> str:
+    """A separator for a file of one column."""
+    return next((chr(code) for code in range(31, 14, -1) if code not in block), "\x1f")
+
+
+def _separator(block: bytes, request: Request) -> str | None:
+    """The separator, or None for a file of one column."""
     sample = block[:_SAMPLE_BYTES].decode(errors="ignore").lstrip("\r\n")
     lines = sample.split("\n")
     if request.options.header:
         # A line that names a wanted column is the header, and shows the separator better than any statistic.
         for line in lines[:HEAD_ROWS]:
-            marks = [mark for mark in _SEPARATORS if mark in line] or [_NO_SEPARATOR]
-            named = request.named([cell.strip('" \r') for cell in line.split(marks[0])])
-            if named and len(marks) == 1 and (marks[0] in line or named == len(request.expect)):
+            marks = [mark for mark in _SEPARATORS if mark in line]
+            named = request.named([cell.strip('" \r') for cell in re.split(f"[{_SEPARATORS}]", line)])
+            if named and len(marks) == 1:
                 return marks[0]
+            if len(request.expect) == 1 and request.named([line.strip('" \r')]):
+                return None
             if named:
                 break
 
@@ -75,8 +81,8 @@ def _separator(block: bytes, request: Request) -> str:
     quotes = ('"', "") if request.options.quotes else ("",)
     dialects = [SimpleDialect(mark, quote, "") for mark in _SEPARATORS if mark in sample for quote in quotes]
     if not dialects:
-        return _NO_SEPARATOR
-    best = max(dialects, key=lambda dialect: pattern_score(sample, dialect)).delimiter
+        return None
+    best = max(dialects, key=lambda dialect: pattern_score(sample, dialect)).delimiter or ","
     records = Records(f"{sample}\n".encode(), best.encode(), request.options.quotes).repaired(last=False)
     widths = records.widths[np.diff(records.bounds) > 2].tolist()
     if not widths:
@@ -84,8 +90,9 @@ def _separator(block: bytes, request: Request) -> str:
     # Sentences, one to a line, hold commas too, but not the same number each.
     width, rows = Counter(widths).most_common(1)[0]
     no_header_to_trust = widths[0] == 1 or not request.options.header
-    uneven = rows < 0.7 * len(widths) and 1 in widths[1:] + widths[: len(widths) < 4]
-    return _NO_SEPARATOR if no_header_to_trust and (width == 1 or uneven) else best
+    uneven = rows < 0.7 * len(widths) and 1 in widths[len(widths) // 2 :]
+    prose = widths[0] == 1 and width <= 3 and sample.count(f"{best} ") >= 0.9 * sample.count(best)
+    return None if no_header_to_trust and (width == 1 or uneven or prose) else best
 
 
 def _records(blocks: Iterator[bytes], separator: bytes, request: Request) -> Iterator[Records]:
@@ -134,13 +141,13 @@ def _rows(records: Records, start: int, grid: Grid, line: int) -> pl.DataFrame:
     where, reporter = grid.request.where, grid.request.reporter
 
     def place(row: int) -> str:
-        text = records.row(row).decode(errors="replace").strip()
+        text = records.row(row).decode(errors="replace").strip().replace('""', '"')
         return f"Line {line + records.lines_before(row):,} of {where} ({text[:60]!r})"
 
     if records.widths[start:].max(initial=0) > grid.width:
         records = records.split_at_returns(grid.width)
     widths = records.widths
-    for row in start + np.flatnonzero(widths[start:] > grid.width):
+    for row in (start + np.flatnonzero(widths[start:] > grid.width)).tolist():
         text = records.row(row)
         beyond = text[len(text.rstrip(records.separator + b" \r\n")) :]
         if widths[row] - beyond.count(records.separator) > grid.width:
@@ -148,7 +155,7 @@ def _rows(records: Records, start: int, grid: Grid, line: int) -> pl.DataFrame:
                 f"{place(row)} has {widths[row]} cells, but the table has {grid.width}. Put quotes around a "
                 f"cell that holds {records.separator.decode()!r}, or give the right --separator."
             )
-    short = (row for row in start + np.flatnonzero(widths[start:] < grid.width))
+    short = (start + np.flatnonzero(widths[start:] < grid.width)).tolist()
     row = next((row for row in short if records.row(row).strip(records.separator + b" \t\r\n\x1a")), None)
     if row is not None and grid.first_time("short"):
         reporter.warn(
@@ -158,7 +165,7 @@ def _rows(records: Records, start: int, grid: Grid, line: int) -> pl.DataFrame:
     row = records.swallowing_row(grid.width)
     if row is not None and grid.first_time("swallowed"):
         reporter.warn(
-            f"{place(row)} opens a quoted cell that holds lines like rows. If they are rows, give --no-quotes."
+            f"{place(row)} opens a quoted cell with lines like rows. If they are rows, give --no-quotes."
         )
     frame = _parse(records, start, len(widths), grid.width, where)
     if frame.height != len(widths) - start:

@@ -3,8 +3,8 @@
 import json
 import sys
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
-from datetime import date, datetime
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from datetime import date
 from typing import Any
 
 import numpy as np
@@ -46,6 +46,32 @@ def find_name(kind: str, name: str, names: Iterable[str], where: str = "") -> st
 def find_column(name: str, columns: Iterable[str], where: str = "") -> str:
     """The column called `name`: exactly, or else ignoring case and spacing."""
     return find_name("column", str(name), columns, where)
+
+
+def without(frame: pl.DataFrame, *names: str) -> pl.DataFrame:
+    """`frame` without these columns. `DataFrame.drop` would read a name such as "*" as a pattern."""
+    return pl.DataFrame([column for column in frame.iter_columns() if column.name not in names])
+
+
+def with_columns_named(frame: pl.DataFrame, names: Collection[str]) -> pl.DataFrame:
+    """`frame` with just these columns, in this order. One that it lacks is all gaps."""
+    if frame.columns == list(names):
+        return frame
+    gaps = pl.repeat(None, frame.height, eager=True)
+    return pl.DataFrame({name: frame.get_column(name, default=gaps) for name in names})
+
+
+def lined_up(frame: pl.DataFrame, training: Sequence[str]) -> pl.DataFrame:
+    """`frame` under the names of the `training` columns, if both are only numbered and are equally many.
+
+    Without a header, leaving out the label renumbers the columns after it.
+    """
+    numbered = frame.columns == [str(position + 1) for position in range(len(training))]
+    if numbered and all(
+        name.isdecimal() and 0 <= int(name) - place - 1 <= 1 for place, name in enumerate(training)
+    ):
+        return pl.DataFrame(dict(zip(training, frame.get_columns(), strict=True)))
+    return frame
 
 
 def distinct_names(names: Sequence[str]) -> list[str]:
@@ -186,13 +212,7 @@ def _text(value: Any) -> str:
         return value.decode(errors="replace")
     if isinstance(value, dict | list | bool):
         value = json.dumps(value, ensure_ascii=False, default=str)
-    text = (
-        value.isoformat()
-        if isinstance(value, datetime)
-        else str.__str__(value)
-        if isinstance(value, str)
-        else str(value)
-    )
+    text = value if isinstance(value, str) else str(value)
     return text.encode(errors="replace").decode()
 
 

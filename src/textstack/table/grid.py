@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
 import numpy as np
 import polars as pl
@@ -39,7 +40,7 @@ class Grid:
 
     def __init__(self, head: Sequence[Row], request: Request) -> None:
         self.request = request
-        filled = [sum(bool(cell and cell.strip()) for cell in row) for row in head]
+        filled = [len([cell for cell in row if cell and not cell.isspace()]) for row in head]
         if not any(filled):
             raise request.empty()
         self.header: Row | None = None
@@ -118,14 +119,15 @@ def _likely_header(head: Sequence[Row], filled: list[int]) -> int:
         fuller_follows = any(count >= usual for count in filled[number + 1 :])
         if beside_an_index or not (few and fuller_follows):
             return number
-    return rows[0] if len(rows) < 3 else rows[-1]
+    return rows[0]
 
 
 def _check_header(header: Row, below: Sequence[Row], request: Request) -> None:
     """Speak up when the row taken for the header seems to be data."""
     cells = [(position, cell.strip()) for position, cell in enumerate(header) if cell and cell.strip()]
     rows = [row for row in below if tuple(row) != tuple(header)]
-    recurs = any(cell in row[position : position + 1] for position, cell in cells for row in rows)
+    columns = list(zip_longest(header, *rows))
+    recurs = any(cell in columns[position][1:] for position, cell in cells)
     sentence = any(len(cell.encode()) > 40 for _, cell in cells)
     present = {loose(name) for name in distinct_names([cell or "" for cell in header])}
     missing = [name for name in request.expect if loose(name) not in present]
@@ -135,5 +137,5 @@ def _check_header(header: Row, below: Sequence[Row], request: Request) -> None:
         raise TextstackError(
             f'No column "{missing[0]}" in {request.where}, whose first row is: {first_row}. {advice}'
         )
-    if (recurs and (sentence or not request.expect)) or (sentence and len(missing) == len(request.expect)):
+    if sentence and (recurs or len(missing) == len(request.expect)):
         request.reporter.warn(f"The first row of {request.where} looks like data: {first_row}. {advice}")

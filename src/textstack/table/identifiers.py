@@ -9,6 +9,8 @@ import polars as pl
 _LAST_WORDS = {
     "id": {"id", "ids", "uid", "uuid", "guid", "key", "idx", "identifier", "pk"},
     "code": {"code", "zip", "zipcode", "postcode", "sku", "no", "nr"},
+    "quantity": {"votes", "count", "amount", "price", "revenue", "total", "age", "views", "likes", "score"}
+    | {"salary", "income", "cost", "followers", "length", "size", "year", "quantity", "sales", "duration"},
     "time": {"time", "timestamp", "ts", "at", "date", "epoch", "utc", "created"},
 }
 _ID_ENDINGS = ("编号", "序号", "編號", "番号", "번호", "รหัส")
@@ -16,7 +18,7 @@ _KEY = re.compile(r"[A-Za-z0-9_:.#{}=+/-]+")
 
 
 def name_says(name: str) -> str | None:
-    """What a column's name suggests: "row id", "id" (perhaps of something else), "code", "time" or nothing."""
+    """What a column's name suggests: "row id", "id" (of anything), "code", "quantity" or "time"."""
     words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
     if words in (["id"], ["row", "id"], ["rowid"]) and name.isascii():
         return "row id"

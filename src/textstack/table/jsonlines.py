@@ -10,13 +10,17 @@ import polars as pl
 
 from textstack.base.errors import TextstackError
 from textstack.table import limits
-from textstack.table.frames import as_frame
+from textstack.table.frames import as_frame, with_columns_named
 from textstack.table.grid import Request
 from textstack.table.source import decoding
 
 
 def is_json(start: bytes) -> bool:
-    return re.match(rb'\s*(\[\s*)?\{\s*("(?:[^"\\]|\\.)*"\s*:|\}\s*\n)', start) is not None
+    """Whether a file begins with an object, perhaps under comments that the parser will then point out."""
+    return (
+        re.match(rb'(?:(?:#|//|```).*\n){0,9}\s*+(\[\s*+)?\{\s*("(?:[^"\\]|\\.)*"\s*:|\}\s*\n)', start)
+        is not None
+    )
 
 
 def read_json(blocks: Iterator[bytes], request: Request) -> Iterator[pl.DataFrame]:
@@ -25,16 +29,15 @@ def read_json(blocks: Iterator[bytes], request: Request) -> Iterator[pl.DataFram
     if data.lstrip().startswith(b"["):
         yield as_frame(_loads(b"".join([data, *blocks]), 1, request.where))
         return
-    seen: dict[str, pl.DataType] = {}
+    seen: dict[str, None] = {}
     line = 1
     for following in chain(filter(None, blocks), [b""]):
         data = data if b"\n" in data else data.replace(b"\r", b"\n")
         cut = data.rfind(b"\n") + 1 if following else len(data)
         if data[:cut].strip():
             frame = _parse(data[:cut], line, request.where)
-            frame = pl.concat([pl.DataFrame(schema=seen), frame], how="diagonal_relaxed") if seen else frame
-            seen = dict(frame.schema)
-            yield frame
+            seen |= dict.fromkeys(frame.columns)
+            yield with_columns_named(frame, seen)
         line += data.count(b"\n", 0, cut)
         limits.check_row(len(data) - cut, request.where)
         data = data[cut:] + following
@@ -64,5 +67,5 @@ def _loads(data: bytes, line: int, where: str) -> object:
     except (ValueError, RecursionError) as error:
         raise TextstackError(
             f"Line {line + getattr(error, 'lineno', 1) - 1:,} of {where} is not valid JSON "
-            f"({getattr(error, 'msg', 'too deep or too long')}). JSON Lines has one whole object on each line."
+            f"({getattr(error, 'msg', 'too deep or too long')}). JSON Lines has one object on each line."
         ) from error

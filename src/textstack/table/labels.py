@@ -16,6 +16,7 @@ from textstack.table.values import as_text, category, each, number
 
 Kind = Literal["binary", "multiclass", "multilabel"]
 _POSITIVE = {"1", "+1", "true", "yes", "positive", "pos", "y"}
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 _TYPES: dict[str, tuple[Any, Any]] = {
     "string": (str, pl.String),
     "integer": (int, pl.Int64),
@@ -98,7 +99,7 @@ class Target(Stored):
         return Encoded(labels, np.bincount(rows[codes != missing], minlength=len(series)) > 0, unseen)
 
     def decode(self, labels: np.ndarray, joined: bool = True) -> pl.Series:
-        """Encoded labels in the user's spelling and type. Multi-label gives lists, unless it can be joined."""
+        """Encoded labels in the user's spelling and type. Multi-label is joined if it can be, else lists."""
         classes = self._typed().alias("")
         if self.kind != "multilabel":
             known = pl.Series(labels) if labels.min(initial=0) >= 0 else pl.Series(labels).replace(-1, None)
@@ -114,7 +115,9 @@ class Target(Stored):
 
 def class_key(spelling: str) -> str:
     """What two spellings of one class have in common."""
-    return unicodedata.normalize("NFC", category(spelling)).casefold()
+    if not spelling.isascii():
+        spelling = unicodedata.normalize("NFC", spelling.translate(_FULL_WIDTH))
+    return category(spelling).casefold()
 
 
 def learn_target(
@@ -122,6 +125,8 @@ def learn_target(
 ) -> Target:
     """The classes of a label column. Rows without a label are left out of the count."""
     reporter, name = reporter or Reporter(), series.name
+    if series.is_empty():
+        raise TextstackError("The table has no rows. Add labelled rows under the header.")
     if separator == "":
         raise TextstackError('--label-separator needs a character, such as "|".')
     several = separator is not None or _is_listed(series)
@@ -134,6 +139,7 @@ def learn_target(
     else:
         kinds = {"boolean": inner == pl.Boolean, "integer": inner.is_integer(), "float": inner.is_float()}
         dtype = next((kind for kind, holds in kinds.items() if holds), "string")
+        dtype = "string" if dtype == "integer" and any(int(c) >= 2**63 for c in counts) else dtype
         classes = sorted(counts, key=_TYPES[dtype][0])
     _check_classes(counts, name, several, reporter)
     if positive is not None and (several or len(classes) != 2):
@@ -188,7 +194,7 @@ def _check_classes(counts: dict[str, int], name: str, several: bool, reporter: R
         )
     if classes == 1:
         raise TextstackError(
-            f'The label "{name}" has only one class, "{next(iter(counts))}". A classifier needs at least two: '
+            f'The label "{name}" has only one class, "{next(iter(counts))}". A classifier needs two: '
             "add rows of another class, or name another column with --label."
         )
     mark = None if several else _joining_mark(counts)
@@ -196,9 +202,7 @@ def _check_classes(counts: dict[str, int], name: str, several: bool, reporter: R
     if classes > 15:
         numbers = [number(spelling) for spelling in counts]
         if None not in numbers and any(value and value % 1 for value in numbers):
-            quantity = (
-                f'The label "{name}" looks like a continuous number, with {classes:,} different values.'
-            )
+            quantity = f'The label "{name}" looks like a continuous number, with {classes:,} values.'
             advice = "textstack predicts classes: group the values into ranges, or name another --label."
             if classes > 0.2 * rows or classes > limits.CLASSES:
                 raise TextstackError(f"{quantity} {advice}")

@@ -11,6 +11,7 @@ from textstack.table.schema import Schema
 GIVEAWAY = 0.9
 """The share of the errors of always guessing the commonest class that a column alone must remove."""
 _MOST_ROWS = 20_000
+_GLANCE_ROWS = 1_000
 _FEW_VALUES = 30
 # Under this many nats of label information, as in 14 balanced rows, a perfect match could be luck.
 _LEAST_EVIDENCE = 10
@@ -38,7 +39,12 @@ def giveaways(prepared: pl.DataFrame, schema: Schema, target: Target, labels: np
     texts = None
     found = []
     for column in suspects:
-        codes = _codes(prepared.get_column(column.name).alias("")[rows])
+        values = prepared.get_column(column.name).alias("")
+        if len(rows) > 2 * _GLANCE_ROWS and _plainly_harmless(
+            values[rows[:_GLANCE_ROWS]], classes[:_GLANCE_ROWS]
+        ):
+            continue
+        codes = _codes(values[rows])
         many = codes.max(initial=0) >= _FEW_VALUES
         guess = _by_neighbour if many and column.role != "category" else _by_value
         figure, accuracy = _judged(guess(codes, classes), classes)
@@ -53,9 +59,9 @@ def giveaways(prepared: pl.DataFrame, schema: Schema, target: Target, labels: np
             figure, accuracy = _judged(guess(codes[first], classes[first]), classes[first])
         if figure >= GIVEAWAY:
             message = (
-                f'The column "{column.name}" alone gives the label "{target.name}" of {accuracy:.1%} of held-out '
-                f"rows, so it is left out. If it is known before the label is, keep it with --{column.role} "
-                f'"{column.name}".'
+                f'The column "{column.name}" alone gives the label "{target.name}" of {accuracy:.1%} of '
+                "held-out rows, so it is left out. If it is known before the label is, keep it with "
+                f'--{column.role} "{column.name}".'
             )
             found.append(Giveaway(column.name, figure, message))
     return found
@@ -66,17 +72,29 @@ def _codes(column: pl.Series) -> np.ndarray:
     return column.rank("dense").fill_null(0).to_numpy().astype(np.int64)
 
 
-def _by_value(codes: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """For each row, whether its class is the commonest among the other rows with its value."""
+def _plainly_harmless(values: pl.Series, classes: np.ndarray) -> bool:
+    """Whether, even fitted to these very rows, a class for each value gets many of them wrong."""
+    codes, errors = _codes(values), len(classes) - np.bincount(classes).max()
+    return errors >= 30 and len(classes) - _commonest(codes, classes)[0].sum() > errors / 2
+
+
+def _commonest(codes: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Each value's largest class size, each (value, class) pair's value and size, and each row's pair."""
     width = classes.max(initial=0) + 1
     pairs, pair, count = np.unique(codes * width + classes, return_inverse=True, return_counts=True)
-    value = pairs // width
     most = np.zeros(codes.max(initial=0) + 1, np.int64)
-    np.maximum.at(most, value, count)
+    np.maximum.at(most, pairs // width, count)
+    return most, pairs // width, count, pair
+
+
+def _by_value(codes: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """For each row, whether its class is the commonest among the other rows with its value."""
+    # Values that occur once are pooled: a remark that only one class ever has gives that class away.
+    codes = np.where(np.bincount(codes)[codes] == 1, codes.max(initial=0) + 1, codes)
+    most, value, count, pair = _commonest(codes, classes)
     rivals = np.bincount(value, count >= most[value] - 1, len(most))
     wins = (count == most[value]) & (rivals[value] == 1) & (count > 1)
-    alone = np.bincount(codes)[codes] == 1
-    return np.where(alone, classes == np.bincount(classes, minlength=1).argmax(), wins[pair])
+    return wins[pair]
 
 
 def _by_neighbour(codes: np.ndarray, classes: np.ndarray) -> np.ndarray:

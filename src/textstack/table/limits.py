@@ -11,6 +11,7 @@ SHEET_CELLS = 50_000_000
 EXPANSION_RATIO = 200
 EXPANSION_ALLOWANCE = 64 * MEGABYTE
 """An archive may always expand to this size, whatever its ratio."""
+LOADED_ALLOWANCE = 500 * MEGABYTE
 
 
 def check_cell(size: int, where: str) -> None:
@@ -52,9 +53,15 @@ def check_sheet(rows: int, columns: int, where: str) -> None:
         )
 
 
+def check_loaded(stored: int, loaded: int, where: str) -> None:
+    """For a table held whole in memory. Parquet can store a billion equal rows in a few kilobytes."""
+    if loaded > LOADED_ALLOWANCE:
+        check_expansion(stored, loaded, where)
+
+
 def check_expansion(packed: int, unpacked: int, where: str) -> None:
     if unpacked > max(EXPANSION_ALLOWANCE, EXPANSION_RATIO * packed):
         raise TextstackError(
             f"{where} expands to more than {EXPANSION_RATIO} times its size, which is over the limit for an "
-            "archive. If you trust it, unpack it and give the table as a plain CSV file."
+            "archive. If you trust it, give the table as a plain CSV file."
         )

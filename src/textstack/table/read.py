@@ -12,7 +12,7 @@ from textstack.base.errors import TextstackError
 from textstack.base.progress import Reporter
 from textstack.table import limits
 from textstack.table.delimited import read_delimited
-from textstack.table.frames import check_size
+from textstack.table.frames import as_frame, check_size, with_columns_named
 from textstack.table.grid import Request
 from textstack.table.jsonlines import is_json, read_json
 from textstack.table.options import ReadOptions
@@ -36,8 +36,13 @@ def read_table(
     Cells of delimited text and workbooks are strings as typed, or null. `expect` names the columns that the
     caller needs: they locate the header and the sheet. The caller still has to check that they are there.
     """
-    frames = list(_frames(path, options, expect, reporter))
-    return frames[0] if len(frames) == 1 else pl.concat(frames, how="diagonal_relaxed")
+    frames, loaded = [], 0
+    for frame in _frames(path, options, expect, reporter):
+        frames.append(frame)
+        loaded += int(frame.estimated_size()) + 16 * frame.height
+        if os.path.isfile(path):
+            limits.check_loaded(os.path.getsize(path), loaded, str(path))
+    return frames[0] if len(frames) == 1 else _stacked(frames)
 
 
 def read_batches(
@@ -73,6 +78,22 @@ def parquet_files(folder: Path) -> list[Path]:
 def warm_up() -> None:
     """Load what reading a text file would load on first use, so that a caller can time the reading alone."""
     list(as_utf8(iter(["café".encode()]), None, "", Reporter()))
+
+
+def _stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:
+    """The blocks as one table. In JSON Lines or a folder, they may differ in their columns and types."""
+    names = dict.fromkeys(name for frame in frames for name in frame.columns)
+    frames = [with_columns_named(frame, names) for frame in frames]
+    columns = {}
+    for name in names:
+        parts = [frame.get_column(name).to_frame("cells") for frame in frames]
+        try:
+            columns[name] = pl.concat(parts, how="vertical_relaxed").to_series()
+        except pl.exceptions.PolarsError:
+            columns[name] = as_frame({"cells": [cell for part in parts for cell in part["cells"].to_list()]})[
+                "cells"
+            ]
+    return pl.DataFrame(columns)
 
 
 def _frames(

@@ -5,6 +5,7 @@ was too long or too short, so each block is measured here first.
 """
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -26,14 +27,16 @@ class Records:
         return np.frombuffer(self.data, np.uint8)
 
     @cached_property
-    def _marks(self) -> tuple[np.ndarray, np.ndarray]:
-        """The positions of the quotes, and of the separators and line feeds outside them."""
+    def _marks(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The positions of the quotes, of the ends of cells, and of the line feeds inside quotes."""
         marked = (self._bytes == self.separator[0]) | (self._bytes == _LF)
         if self.quotes:
             marked |= self._bytes == _QUOTE
         marks = np.flatnonzero(marked)
-        is_quote = self._bytes[marks] == _QUOTE
-        return marks[is_quote], marks[~(np.logical_xor.accumulate(is_quote) | is_quote)]
+        kinds = self._bytes[marks]
+        is_quote = kinds == _QUOTE
+        inside = np.logical_xor.accumulate(is_quote)
+        return marks[is_quote], marks[~(inside | is_quote)], marks[inside & (kinds == _LF)]
 
     @cached_property
     def _last_cells(self) -> np.ndarray:
@@ -57,7 +60,7 @@ class Records:
         return self.data[self.bounds[number] : self.bounds[number + 1]]
 
     def lines_before(self, number: int) -> int:
-        return self.data.count(b"\n", 0, self.bounds[number])
+        return number + int(np.searchsorted(self._marks[2], self.bounds[number]))
 
     def well_quoted(self, last: bool) -> bool:
         """Whether every quote opens a cell, closes one or is doubled. The `last` block leaves none open."""
@@ -70,9 +73,10 @@ class Records:
 
     def repaired(self, last: bool) -> "Records":
         """The same rows, with each stray quote made part of its cell's text."""
-        if not self.quotes or self.well_quoted(last):
+        well_quoted = not self.quotes or self.well_quoted(last)
+        if well_quoted and not self._quotes_pair_by_chance():
             return self
-        if b'\\"' in self.data:
+        if not well_quoted and b'\\"' in self.data:
             unescaped = re.sub(rb'\\(["\\])', lambda m: b'""' if m[1] == b'"' else b"\\", self.data)
             escaped = Records(unescaped, self.separator, True)
             if escaped.well_quoted(last):
@@ -105,16 +109,41 @@ class Records:
         changed[ends] = _LF
         return Records(changed.tobytes(), self.separator, self.quotes)
 
+    def _spanning(self) -> Iterator[tuple[int, list[bytes]]]:
+        """Each row that runs over several lines, with those lines."""
+        for number in np.unique(np.searchsorted(self.bounds, self._marks[2], "right") - 1).tolist():
+            if number < len(self.widths):
+                yield number, self.row(number).split(b"\n")[:-1]
+
+    def _are_rows(self, lines: list[bytes], width: int) -> bool:
+        return width > 1 and all(line.count(self.separator) == width - 1 for line in lines)
+
+    def _quotes_pair_by_chance(self) -> bool:
+        """Whether a text that begins with a quote has met a later one that ends with a quote.
+
+        The lines between are then whole rows, with a label or a row number where the other rows have theirs.
+        """
+        spanning = []
+        for number, lines in self._spanning():
+            if not self._are_rows(lines, self.widths[number]):
+                return False
+            spanning += lines
+        if not spanning:
+            return False
+
+        def cells(line: bytes) -> set[tuple[int, bytes]]:
+            parts = enumerate(line.rstrip(b"\r").split(self.separator))
+            return {(place, b"0" if cell.isdigit() else cell) for place, cell in parts if cell}
+
+        plain = set().union(*map(cells, set(self.data.split(b"\n")).difference(spanning)))
+        return all(cells(line) & plain for line in spanning)
+
     def swallowing_row(self, width: int) -> int | None:
         """The first row whose quoted cell spans three or more lines that would each be a whole row."""
-        feeds = np.flatnonzero(self._bytes == _LF)
-        if width > 1 and len(feeds) > len(self.widths) + 1:
-            lines = np.diff(np.searchsorted(feeds, self.bounds))
-            for number in np.flatnonzero(lines > 2):
-                parts = self.row(number).split(b"\n")[:-1]
-                if all(part.count(self.separator) == width - 1 for part in parts):
-                    return int(number)
-        return None
+        found = (
+            number for number, lines in self._spanning() if len(lines) > 2 and self._are_rows(lines, width)
+        )
+        return next(found, None)
 
 
 def _cells_with_quotes(separator: bytes, by_line: bool, last: bool) -> re.Pattern[bytes]:

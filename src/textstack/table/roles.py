@@ -11,7 +11,7 @@ import polars as pl
 from textstack.base.errors import TextstackError, listed
 from textstack.base.progress import Reporter
 from textstack.table import values
-from textstack.table.frames import BARE_COLUMN, find_column
+from textstack.table.frames import BARE_COLUMN, find_column, lined_up
 from textstack.table.identifiers import are_keys, are_serial_numbers, name_says
 from textstack.table.schema import FEATURE_ROLES, Column, Role, Schema
 
@@ -27,7 +27,8 @@ class _Profile:
     def __init__(self, column: pl.Series) -> None:
         self.name, self.dtype, self.rows = column.name, column.dtype, len(column)
         self.column = column
-        self.cells = values.as_text(column).drop_nulls()
+        cells = values.as_text(column)
+        self.cells = cells.drop_nulls() if cells.has_nulls() else cells
         self.sample = self._sample()
         if not all(self.sample):
             self.cells = self.cells.filter(self.cells.str.strip_chars() != "")
@@ -73,11 +74,6 @@ class _Profile:
                 return False
         return bool(self.stated)
 
-    def spellings(self, pattern: str) -> list[str]:
-        """Distinct values that match, from the whole column, since a single one can settle a doubt."""
-        matching = self.cells.filter(self.cells.str.contains(pattern))
-        return matching.unique(maintain_order=True).head(5_000).to_list() if len(matching) else []
-
 
 def infer_schema(
     frame: pl.DataFrame,
@@ -96,6 +92,7 @@ def infer_schema(
     given: dict[Role, Iterable[str]] = {"text": text, "category": category, "number": number, "date": date}
     chosen = _chosen(given | {"ignored": ignore, "id": () if id is None else [id]}, frame.columns)
     profiles = {column.name: _Profile(column) for column in frame.iter_columns()}
+    test = None if test is None else lined_up(test, frame.columns)
     columns = []
     for name, profile in profiles.items():
         role, reason = (chosen[name], "as asked") if name in chosen else _guess(profile)
@@ -124,7 +121,9 @@ def sort_key(column: pl.Series, reporter: Reporter | None = None) -> np.ndarray:
     """A column of dates or numbers as Float64 that sorts in their order."""
     profile = _Profile(column)
     role: Role = "date" if column.dtype in (pl.Date, pl.Datetime) or profile.mostly(values.days) else "number"
-    key = _with_spelling(Column(column.name, role), profile, reporter or Reporter()).read(column)
+    # A wrong guess at the order of day and month would scramble the rows, so dates are left to refuse.
+    parser = Column(column.name, role)
+    key = (parser if role == "date" else _with_spelling(parser, profile, reporter or Reporter())).read(column)
     if key.has_nulls():
         row = int(np.argmax(key.is_null().to_numpy()))
         raise TextstackError(
@@ -159,10 +158,12 @@ def _guess(profile: _Profile) -> tuple[Role, str]:
         return "ignored", "holds lists of numbers"
     says = name_says(profile.name)
     short = profile.words < 2.5
-    if short and (says == "row id" or (says == "id" and profile.variety > 0.5)):
-        # A column of words that is called "id" may be a language's code or a name, so values have a say too.
-        if profile.variety > 0.5 or profile.mostly(values.number) or are_keys(profile.sample):
-            return "id", "named like an id"
+    varies = says in ("id", "row id") and profile.variety > 0.5
+    # Rows may repeat with their ids. But a few words under "id" are more likely codes of something.
+    if short and (
+        varies or (says == "row id" and (profile.mostly(values.number) or are_keys(profile.sample)))
+    ):
+        return "id", "named like an id"
     if profile.dtype in (pl.Date, pl.Datetime) or profile.mostly(values.days):
         return "date", "dates"
     if profile.mostly(values.number):
@@ -178,7 +179,8 @@ def _guess(profile: _Profile) -> tuple[Role, str]:
 def _numeric_role(profile: _Profile, says: str | None) -> tuple[Role, str]:
     if all(cell.isdecimal() for cell in profile.stated):
         padded = any(len(cell) > 2 and cell[0] == "0" for cell in profile.stated)
-        if profile.variety > _MOSTLY and says != "time" and (padded or are_serial_numbers(profile.cells)):
+        may_be_id = profile.variety > _MOSTLY and says not in ("time", "quantity")
+        if may_be_id and (padded or are_serial_numbers(profile.cells)):
             return "id", "numbers the rows"
         if padded or says in ("id", "code"):
             return "category", f"{profile.distinct:,} codes"
@@ -217,23 +219,24 @@ def _with_spelling(column: Column, profile: _Profile, reporter: Reporter) -> Col
     if column.role not in ("number", "date") or not (profile.dtype == pl.String or column.chosen):
         return column
     if column.role == "number":
-        marked = profile.spellings(",")
-        decimal = values.decimal_mark(marked[:500] + profile.stated) if profile.dtype == pl.String else "."
+        # From the whole column, since a single cell can settle the doubt.
+        marked = profile.cells.filter(profile.cells.str.contains(",", literal=True)).head(500).to_list()
+        decimal = values.decimal_mark(marked + profile.stated) if profile.dtype == pl.String else "."
         if decimal is None:
             reporter.warn(
-                f'In "{column.name}", {marked[0]} is read as {values.number(marked[0]):g}. If the comma is a '
+                f'In "{column.name}", the comma in {marked[0]} is read as a thousands mark. If it is a '
                 "decimal mark, write a point instead."
             )
         column = replace(column, decimal=decimal or ".")
     else:
-        spelt = profile.spellings(r"^[^0-9]*[0-9]{1,2}[-/. ]+[0-9]{1,2}[-/. ]")
-        day_first = values.day_comes_first(spelt)
-        if day_first is None:
+        day_first, doubtful = values.day_order(profile.column)
+        if day_first is None and doubtful:
+            day_first = True
             reporter.warn(
-                f'Dates in "{column.name}", such as {spelt[0]}, are read with the day first. If the month '
+                f'Dates in "{column.name}", such as {doubtful}, are read with the day first. If the month '
                 "comes first, write them as 2024-12-31."
             )
-        column = replace(column, day_first=day_first is not False)
+        column = replace(column, day_first=day_first)
     if column.chosen and column.read(profile.column).null_count() == profile.rows:
         raise TextstackError(f'No cell of "{column.name}" is a {column.role}. Give the column another role.')
     return column

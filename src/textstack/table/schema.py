@@ -9,7 +9,7 @@ from textstack.base.errors import TextstackError
 from textstack.base.progress import Reporter
 from textstack.base.stored import Stored
 from textstack.table import values
-from textstack.table.frames import BARE_COLUMN, find_column
+from textstack.table.frames import BARE_COLUMN, find_column, lined_up
 
 Role = Literal["text", "category", "number", "date", "id", "ignored"]
 FEATURE_ROLES = ("text", "category", "number", "date")
@@ -24,8 +24,8 @@ class Column(Stored):
     reason: str = ""
     decimal: str = "."
     """For a number: the mark that is a decimal point in 1,234 or 1.234."""
-    day_first: bool = True
-    """For a date: whether 01/02/2024 is in February."""
+    day_first: bool | None = None
+    """For a date: whether 01/02/2024 is in February. None if training had no dates of that form."""
     chosen: bool = False
     """Whether the user gave the role."""
 
@@ -34,13 +34,22 @@ class Column(Stored):
         if self.role == "number":
             return values.numbers(column, self.decimal)
         if self.role == "date":
-            return values.dates(column, self.day_first)
+            return values.dates(column, self._day_first(column))
         cells = values.as_text(column)
         if self.role == "category":
             return values.each(cells, values.category, pl.String)
-        if len(cells) == 1 and cells.has_nulls():
-            return pl.Series([""])
         return cells.fill_null("") if cells.has_nulls() else cells
+
+    def _day_first(self, column: pl.Series) -> bool:
+        if self.day_first is not None:
+            return self.day_first
+        shown, doubtful = values.day_order(column)
+        if shown is None and doubtful:
+            raise TextstackError(
+                f'In "{self.name}", {doubtful.strip()} could have the day or the month first, and no other '
+                "date shows which. Write the dates as 2024-12-31."
+            )
+        return shown is not False
 
 
 @dataclass(frozen=True)
@@ -72,6 +81,7 @@ class Schema(Stored):
         """The id column of `frame`, untouched and under its training name. None if it has none."""
         if self.id is None:
             return None
+        frame = lined_up(frame, list(self.roles))
         try:
             return frame.get_column(find_column(self.id, frame.columns)).alias(self.id)
         except TextstackError:
@@ -80,11 +90,12 @@ class Schema(Stored):
     def prepare(self, frame: pl.DataFrame, where: str = "", reporter: Reporter | None = None) -> pl.DataFrame:
         """The feature columns of `frame`, under their training names and in the types of their roles."""
         wanted = [column for column in self.columns if column.role in FEATURE_ROLES]
+        frame = lined_up(frame, list(self.roles))
         names = frame.columns
         prepared = []
         for column in wanted:
-            bare = len(wanted) == 1 and names == [BARE_COLUMN]
-            given = frame.get_column(BARE_COLUMN if bare else _needed(column.name, names, where))
+            bare = len(wanted) == 1 and names in ([BARE_COLUMN], ["1"])
+            given = frame.get_column(names[0] if bare else _needed(column.name, names, where))
             read = column.read(given)
             if reporter and column.role in ("number", "date") and read.null_count() > given.null_count():
                 _report_unread(column, given, read, reporter)

@@ -30,13 +30,20 @@ def check_like(
     rows: int | None = None,
     metric: str | None = None,
 ) -> str:
-    """Refuse a sample that predictions for these ids, or this many rows, cannot fill. Else say what fills it."""
+    """Refuse a sample that does not fit these ids, or this many rows. Else say what will fill it."""
     sources = _shape(sample, ids, target, rows, metric).sources
 
     def meaning(source: str) -> str:
         return "the predicted label" if source == target.name else f'the probability of "{source[2:]}"'
 
     return f"The submission has {listed((f'{meaning(s)} in {name}' for name, s in sources.items()), 3)}."
+
+
+def ids_for(sample: pl.DataFrame, table: pl.DataFrame, ids: pl.Series | None) -> pl.Series | None:
+    """The ids to match with the sample's: the column of `table` named as its first, else `ids`."""
+    shared = [name for name in table.columns if loose(name) == loose(sample.columns[0])]
+    in_sample = ids is not None and loose(ids.name) in map(loose, sample.columns)
+    return table.get_column(shared[0]) if shared and sample.width > 1 and not in_sample else ids
 
 
 def like(
@@ -78,8 +85,8 @@ def _shape(
         sources = {n: target.name if loose(n) == loose(target.name) else s for n, s in sources.items()}
     if not names or not all(sources.values()):
         raise TextstackError(
-            f"Cannot tell what goes in the sample submission's columns ({listed(sample.columns)}). Beside the "
-            f"id it needs one column, or one for each class ({listed(target.classes)})."
+            f"Cannot tell what goes in the sample submission's columns ({listed(sample.columns)}). Beside "
+            f"the id it needs one column, or one for each class ({listed(target.classes)})."
         )
     if id_name is not None and ids is not None and sample.height:
         return _Shape(id_name, sources, _order(sample.get_column(id_name), ids))

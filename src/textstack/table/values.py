@@ -27,6 +27,7 @@ _TIME = re.compile(
     r"(?:T|\b)(\d{1,2}):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([ap]m)? ?(?:z|utc|gmt)? ?(?:([-+])(\d\d):?(\d\d)?)?",
     re.I,
 )
+_DAY_AND_MONTH = r"[^0-9]*([0-9]{1,2})([-/. ])([0-9]{1,2})[-/. ]+[0-9]{2}"
 _DATE = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+)?(\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?[-/.,年년 ]+"
     r"(\d{1,2}|[a-z]{3,9})(?:st|nd|rd|th)?[-/.,月월 ]+(\d{1,4})[日일., ]*(?:at *)?"
@@ -67,7 +68,7 @@ def each(cells: pl.Series, read: Callable[[str], Any], dtype: Any) -> pl.Series:
     distinct = cells.unique()
     spellings = distinct.to_list()
     results = [read(cell) for cell in spellings]
-    if results == spellings:
+    if dtype == pl.String and results == spellings:
         return cells
     return cells.replace_strict(distinct, pl.Series(results, dtype=dtype), return_dtype=dtype)
 
@@ -126,7 +127,7 @@ def decimal_mark(cells: Sequence[str]) -> str | None:
 
 
 def days(cell: str, day_first: bool = True) -> float | None:
-    """A date as days since 1970. `day_first` settles only what could be read both ways, such as 01/02/2024."""
+    """A date as days since 1970. `day_first` settles only what could be either, such as 01/02/2024."""
     cell = cell.strip()
     if not 6 <= len(cell) <= 50:
         return None
@@ -164,15 +165,27 @@ def days(cell: str, day_first: bool = True) -> float | None:
     return None
 
 
-def day_comes_first(cells: Sequence[str]) -> bool | None:
-    """The order that these dates show. None if some could be read both ways and none shows which."""
-    votes, doubtful = 0, False
-    for cell in cells:
-        if (start := re.match(r"\D*(\d{1,2})[-/. ]+(\d{1,2})[-/. ]+\d\d", cell)) is not None:
-            first, second = int(start[1]), int(start[2])
-            votes += (first > 12) - (second > 12)
-            doubtful = doubtful or (first != second and max(first, second) <= 12)
-    return None if doubtful and not votes else votes >= 0
+def day_order(column: pl.Series) -> tuple[bool | None, str | None]:
+    """Whether the day comes first, or None if no date shows it; and a date that could be read both ways."""
+    if column.dtype != pl.String:
+        return None, None
+    cells = column.alias("")
+    if len(cells) > FEW_ROWS:
+        cells = (
+            cells.filter(cells.str.contains(f"^{_DAY_AND_MONTH}")).str.head(24).unique(maintain_order=True)
+        )
+    votes, dotted, doubtful = 0, False, None
+    for cell in cells.to_list():
+        if cell and (start := re.match(_DAY_AND_MONTH, cell)):
+            first, second = int(start[1]), int(start[3])
+            if max(first, second) > 12:
+                votes += (first > 12) - (second > 12)
+            elif start[2] == ".":
+                dotted = True
+            elif first != second:
+                doubtful = doubtful or cell
+    # Those who write dots nearly all put the day first.
+    return votes > 0 if votes else dotted or None, doubtful
 
 
 def numbers(column: pl.Series, decimal: str) -> pl.Series:
@@ -185,7 +198,8 @@ def numbers(column: pl.Series, decimal: str) -> pl.Series:
     if typed and not column.dtype.is_float():
         return column.cast(pl.Float64)
     if typed:
-        return pl.Series(_finite(column.cast(pl.Float64).to_numpy()), nan_to_null=True)
+        floats = column.cast(pl.Float64).to_numpy()
+        return pl.Series(np.where(np.isinf(floats), np.nan, floats), nan_to_null=True)
     cells = as_text(column)
     if decimal == "." and len(cells) > FEW_ROWS:
         plain = cells.cast(pl.Float64, strict=False)
@@ -194,12 +208,26 @@ def numbers(column: pl.Series, decimal: str) -> pl.Series:
     return each(cells, lambda cell: number(cell, decimal), pl.Float64)
 
 
-def _finite(values: Any) -> Any:
-    return np.where(np.isinf(values), np.nan, values)
-
-
 def dates(column: pl.Series, day_first: bool) -> pl.Series:
     """A column as Float64 days since 1970, with null where there is no date."""
     if column.dtype in (pl.Date, pl.Datetime):
         return pl.Series(column.alias("").dt.epoch("us").to_numpy() / 1e6 / _DAY, nan_to_null=True)
-    return each(as_text(column), lambda cell: days(cell, day_first), pl.Float64)
+
+    def read(cell: str) -> float | None:
+        spelt = days(cell, day_first)
+        return _counted_days(cell) if spelt is None else spelt
+
+    return each(as_text(column), read, pl.Float64)
+
+
+def _counted_days(cell: str) -> float | None:
+    """A date that arrives as a number: a spreadsheet's serial day, or Unix seconds or milliseconds."""
+    count = number(cell) or 0.0
+    for low, high, per_day, offset in (
+        (2e4, 8e4, 1, 25_569),
+        (1e8, 5e9, _DAY, 0),
+        (1e11, 5e12, _DAY * 1000, 0),
+    ):
+        if low <= count <= high:
+            return count / per_day - offset
+    return None

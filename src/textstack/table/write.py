@@ -15,6 +15,7 @@ import polars as pl
 
 from textstack.base.atomic import atomic_file
 from textstack.base.errors import TextstackError
+from textstack.table.frames import with_columns_named
 from textstack.table.values import as_text
 
 _FORMULA = r"^(\s*[-=+@]|[\t\r])"
@@ -88,19 +89,17 @@ def _aligned(batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
                     f'The column "{late[0]}" first appears after the header was written. '
                     "Give it a value, or null, in the first row of the input."
                 )
-            batch = pl.DataFrame(
-                {n: batch.get_column(n, default=pl.Series([None] * len(batch))) for n in names}
-            )
+            batch = with_columns_named(batch, names)
         yield batch
 
 
 def _lines(batches: Iterator[pl.DataFrame], suffix: str, free_text: Collection[str]) -> Iterator[str]:
     if suffix in (".jsonl", ".ndjson"):
-        yield from (batch.write_ndjson() for batch in batches)
+        yield from (_without_bytes(batch).write_ndjson() for batch in batches)
     elif suffix == ".json":
         yield "["
         for number, batch in enumerate(batch for batch in batches if batch.height):
-            yield ("," if number else "") + batch.write_json()[1:-1]
+            yield ("," if number else "") + _without_bytes(batch).write_json()[1:-1]
         yield "]\n"
     else:
         separator = "\t" if suffix in (".tsv", ".tab") else ","
@@ -110,6 +109,11 @@ def _lines(batches: Iterator[pl.DataFrame], suffix: str, free_text: Collection[s
                 names = [pl.Series([name]) for name in batch.columns]
                 yield _delimited(names, [name in free_text for name in batch.columns], separator)
             yield _delimited(columns, [name in free_text for name in batch.columns], separator)
+
+
+def _without_bytes(batch: pl.DataFrame) -> pl.DataFrame:
+    """JSON has no bytes, and Polars panics at them, also inside a list or a structure."""
+    return pl.DataFrame({c.name: _flat(c) if "Binary" in str(c.dtype) else c for c in batch.iter_columns()})
 
 
 def _delimited(columns: list[pl.Series], free: list[bool], separator: str) -> str:
@@ -138,17 +142,21 @@ def _defused(cells: pl.Series) -> pl.Series:
 def _write_parquet(batches: Iterator[pl.DataFrame], path: Path) -> None:
     """Polars cannot add to a Parquet file, so the batches wait on disk and are then streamed into one."""
     with tempfile.TemporaryDirectory(prefix=path.name, dir=path.parent if path.is_file() else None) as folder:
-        parts, schema = [], pl.DataFrame()
+        parts: list[Path] = []
+        schema, names = pl.DataFrame(), {}
         try:
-            for number, batch in enumerate(batches):
-                parts.append(Path(folder, str(number)))
-                batch.write_parquet(parts[-1], compression="lz4", statistics=False)
+            for batch in batches:
+                # Under their positions, because a cast would read a name such as "*" as a pattern.
+                names = {str(position): name for position, name in enumerate(batch.columns)}
+                batch = pl.DataFrame(dict(zip(names, batch.get_columns(), strict=True)))
                 schema = (
-                    pl.concat([schema, batch.clear()], how="vertical_relaxed") if number else batch.clear()
+                    pl.concat([schema, batch.clear()], how="vertical_relaxed") if parts else batch.clear()
                 )
+                parts.append(Path(folder, str(len(parts))))
+                batch.write_parquet(parts[-1], compression="lz4", statistics=False)
             scans = [pl.scan_parquet(part, glob=False).cast(schema.schema) for part in parts]
             with path.open("wb") as file:
-                pl.concat(scans or [schema.lazy()], parallel=False).sink_parquet(file)
+                pl.concat(scans or [schema.lazy()], parallel=False).rename(names).sink_parquet(file)
         except pl.exceptions.ComputeError as error:
             raise OSError(str(error)) from error
 
