@@ -1,0 +1,98 @@
+"""Embeddings on disk, so that a second training run does not encode the same texts again."""
+
+import hashlib
+import os
+import sqlite3
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+from platformdirs import user_cache_path
+
+from textstack.base.errors import TextstackError
+
+_DEFAULT_MEGABYTES = 2048
+_OVERHEAD = 128
+"""Bytes for a row's key and index entries."""
+_SCHEMA = """
+PRAGMA synchronous = NORMAL;
+CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB NOT NULL);
+CREATE TABLE IF NOT EXISTS uses (key BLOB PRIMARY KEY, used REAL NOT NULL, size INTEGER NOT NULL);
+"""
+
+
+def cache_keys(recipe: str, tokens: Iterable[np.ndarray]) -> list[bytes]:
+    """Hashes, so that the cache holds no text."""
+    return [hashlib.sha256(recipe.encode() + item.tobytes()).digest()[:16] for item in tokens]
+
+
+class Cache:
+    """The least recently used vectors go first. A cache that cannot be used is empty, and has a `problem`."""
+
+    def __init__(self, enabled: bool) -> None:
+        self.path = Path(os.environ.get("TEXTSTACK_CACHE") or user_cache_path("textstack")) / "embeddings.db"
+        self.most = _most_bytes() if enabled else 0
+        self.problem: str | None = None
+        self._database: sqlite3.Connection | None = None
+        if self.most:
+            try:
+                self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
+                self._database = sqlite3.connect(self.path)
+                self._database.executescript(_SCHEMA)
+            except (OSError, sqlite3.Error) as error:
+                self._fail(error)
+
+    def read(self, keys: Sequence[bytes]) -> Iterator[tuple[int, np.ndarray]]:
+        """The position and the flat float16 vector of each key that is there."""
+        if self._database is None:
+            return
+        try:
+            for position, key in enumerate(keys):
+                for (vector,) in self._database.execute("SELECT vector FROM vectors WHERE key = ?", (key,)):
+                    yield position, np.frombuffer(vector, np.float16)
+            with self._database as database:
+                now = time.time()
+                database.executemany("UPDATE uses SET used = ? WHERE key = ?", ((now, key) for key in keys))
+        except sqlite3.Error as error:
+            self._fail(error)
+
+    def write(self, keys: Sequence[bytes], vectors: np.ndarray) -> None:
+        if self._database is None or not len(keys):
+            return
+        uses = [(key, time.time(), vectors[0].nbytes + _OVERHEAD) for key in keys]
+        rows = zip(keys, (vector.tobytes() for vector in vectors), strict=True)
+        try:
+            with self._database as database:
+                database.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", rows)
+                database.executemany("INSERT OR REPLACE INTO uses VALUES (?, ?, ?)", uses)
+                stale = database.execute(
+                    "SELECT key FROM (SELECT key, SUM(size) OVER (ORDER BY used DESC, key) AS newer"
+                    " FROM uses) WHERE newer > ?",
+                    (self.most,),
+                ).fetchall()
+                database.executemany("DELETE FROM vectors WHERE key = ?", stale)
+                database.executemany("DELETE FROM uses WHERE key = ?", stale)
+        except sqlite3.Error as error:
+            self._fail(error)
+
+    def close(self) -> None:
+        if self._database is not None:
+            with suppress(sqlite3.Error):
+                self._database.close()
+        self._database = None
+
+    def _fail(self, error: Exception) -> None:
+        self.problem = (
+            f"The embedding cache {self.path} cannot be used ({error}), so the next run encodes again. "
+            "Delete it, or set TEXTSTACK_CACHE to another folder."
+        )
+        self.close()
+
+
+def _most_bytes() -> int:
+    setting = os.environ.get("TEXTSTACK_CACHE_MB") or str(_DEFAULT_MEGABYTES)
+    if not setting.isdecimal():
+        raise TextstackError(f'TEXTSTACK_CACHE_MB is a whole number, or 0 for no cache, not "{setting}".')
+    return int(setting) << 20

@@ -1,0 +1,1 @@
+"""Pretrained networks. Outside the child process, import only checkpoint, hub, lessons and process."""

@@ -1,0 +1,203 @@
+"""Frozen encoders: the vectors, their cache, the choice of encoder, and the child process."""
+
+import json
+import shutil
+import subprocess
+import sys
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import psutil
+import pytest
+from tiny_encoders import ARCHITECTURES, TEXTS, encoders, needs_deep  # noqa: F401
+from toy_jobs import toy_job
+
+from textstack.base.errors import TextstackError
+from textstack.base.progress import Reporter
+from textstack.base.workers import Workers
+from textstack.features.embeddings import View, Watch
+from textstack.features.store import Features, Layout, Pair
+from textstack.members import encoder_choice as choice
+from textstack.members.encoder import EncoderHead
+from textstack.neural import hub, process
+
+# ruff: noqa: F811
+pytestmark = needs_deep
+
+
+def table(texts, training=False, threads=1):
+    return Features(pl.DataFrame({"text": texts}), Layout(("text",)), Workers(threads), training)
+
+
+def view(folder, precision="int8", layers=None, tokens=64, columns=("text",)):
+    return View(choice.load_checkpoint(str(folder), layers, tokens, precision), columns)
+
+
+@pytest.fixture
+def encoded(monkeypatch):
+    """The number of texts in each request to encode."""
+    counts, call = [], process.call
+
+    def counting(function, *arguments, **options):
+        if function == "pooling:encode":
+            counts.append(len(arguments[1]))
+        return call(function, *arguments, **options)
+
+    monkeypatch.setattr(process, "call", counting)
+    return counts
+
+
+@pytest.mark.parametrize("kind", ARCHITECTURES)
+def test_vectors_match_transformers_and_do_not_depend_on_the_batch(encoders, kind):
+    reference = np.load(encoders / kind / "means.npy")
+    exact = view(encoders / kind, "float32").vectors(table(TEXTS)).each()
+    assert exact[:, -1] == pytest.approx(reference, abs=2e-3)
+
+    rounded = view(encoders / kind)
+    assert rounded.checkpoint.rounded
+    together = rounded.vectors(table(TEXTS, threads=2)).each()
+    assert np.linalg.norm(together[:, -1] - reference) < 0.05 * np.linalg.norm(reference)
+    assert np.array_equal(together, [rounded.vectors(table([text])).each()[0] for text in TEXTS])
+
+
+def test_a_shortened_encoder_keeps_only_its_layers(encoders):
+    short, whole = (view(encoders / "bert", "float32", layers) for layers in (1, None))
+    assert not any("layer.1" in name for name in short.checkpoint.weights)
+    assert whole.checkpoint.taps[0] == 1
+    assert np.array_equal(short.vectors(table(TEXTS)).each()[:, 0], whole.vectors(table(TEXTS)).each()[:, 0])
+
+
+def test_a_joined_pair_measures_what_the_texts_do_not_share(encoders):
+    rows = [
+        ("word1 word2", "word1 word2"),
+        ("word1 word2", "word1 word3"),
+        ("word1 word3", "word1 word2"),
+        ("", ""),
+    ]
+    layout = Layout(("a", "b"), pairs=(Pair("a", "b", True),))
+    features = Features(pl.DataFrame(rows, ["a", "b"], orient="row"), layout)
+    same, different, swapped, empty = view(encoders / "bert", columns=("a", "b")).vectors(features).each()
+    assert (same[:, -1] < different[:, -1]).all()
+    assert np.array_equal(different, swapped)
+    assert not empty.any()
+
+
+def test_each_text_is_encoded_once_and_only_training_uses_the_disk(encoders, encoded, tmp_path):
+    bert = view(encoders / "bert")
+    predicted = bert.vectors(table(TEXTS * 3)).each()
+    assert not (tmp_path / "cache").exists()
+    bert.vectors(table(TEXTS[:2], training=True))
+    assert np.array_equal(bert.vectors(table(TEXTS * 3, training=True)).each(), predicted)
+    bert.vectors(table(TEXTS, training=True))
+    view(encoders / "roberta").vectors(table(TEXTS, training=True))
+    assert encoded == [5, 2, 3, 5]
+    assert b"word" not in (tmp_path / "cache" / "embeddings.db").read_bytes()
+
+
+def test_the_cache_drops_what_was_used_longest_ago(encoders, monkeypatch):
+    from textstack.features.embeddings_cache import Cache
+
+    monkeypatch.setenv("TEXTSTACK_CACHE_MB", "1")
+    vector = np.ones((1, 200_000), np.float16)
+    with closing(Cache(True)) as cache:
+        cache.write([b"a"], vector)
+        cache.write([b"b"], vector)
+        assert len(list(cache.read([b"a"]))) == 1
+        cache.write([b"c"], vector)
+        assert [position for position, _ in cache.read([b"a", b"b", b"c"])] == [0, 2]
+
+
+def test_a_broken_cache_and_truncated_texts_are_reported(encoders, tmp_path):
+    (tmp_path / "cache").mkdir()
+    (tmp_path / "cache" / "embeddings.db").write_text("not a database" * 100)
+    reporter, short = Reporter(), view(encoders / "bert", tokens=8)
+    vectors = short.vectors(table(["word1 " * 6, "word1 " * 500_000, "word2"], True), Watch(reporter)).each()
+    assert np.array_equal(vectors[0], vectors[1])
+    assert "2 of 3 rows are truncated" in reporter.warnings[0]
+    assert "TEXTSTACK_CACHE" in reporter.warnings[1]
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        ("I have not received my card, and it is late", choice.ENGLISH),
+        ("灭火器过期了，需要更换 CO2", choice.CHINESE),
+        ("注文した商品がまだ届いていません", choice.MULTILINGUAL),
+        ("Was ist mit meiner Karte passiert, die ich bestellt habe?", choice.MULTILINGUAL),
+        ("bohat acha mobile hai", choice.MULTILINGUAL),
+        ("", choice.MULTILINGUAL),
+    ],
+)
+def test_the_default_encoder_follows_the_language(text, name):
+    job = replace(toy_job(), features=table([text]))
+    assert choice.encoder_name(job, None) == choice.encoder_name(job, None) == name
+    assert [name in line for line in job.reporter.log] == [True]
+
+
+def test_a_missing_extra_or_network_names_the_fix(monkeypatch):
+    def offline(*arguments, **options):
+        raise OSError("no route")
+
+    monkeypatch.setattr("huggingface_hub.snapshot_download", offline)
+    with pytest.raises(TextstackError, match=r"no route.*hf download some/model.*--preset standard"):
+        EncoderHead("some/model").check(toy_job())
+    monkeypatch.setattr("textstack.base.errors.find_spec", lambda name: None)
+    with pytest.raises(TextstackError, match=r"pip install .*\[deep\]"):
+        EncoderHead().check(toy_job())
+
+
+def test_folders_that_need_code_or_lack_files_are_refused(encoders, tmp_path):
+    def copy(name):
+        return shutil.copytree(encoders / "bert", tmp_path / name)
+
+    pickled = copy("pickled")
+    (pickled / "model.safetensors").rename(pickled / "pytorch_model.bin")
+    with pytest.raises(TextstackError, match="safetensors"):
+        hub.locate(str(pickled))
+    custom = copy("custom")
+    (custom / "config.json").write_text(
+        json.dumps({"model_type": "own", "auto_map": {"AutoConfig": "own.Own"}})
+    )
+    with pytest.raises(TextstackError, match="never run"):
+        view(custom)
+    wordless = copy("wordless")
+    for file in wordless.glob("tokenizer*"):
+        file.unlink()
+    with pytest.raises(TextstackError, match="cannot be loaded"):
+        view(wordless)
+
+
+SCRIPT = """
+import os, sys, lightgbm, psutil
+from toy_jobs import toy_job
+from textstack.members.finetune import FineTune
+from textstack.members.encoder import EncoderHead
+
+print("started")
+job = toy_job(rows=30)
+EncoderHead(sys.argv[1]).fit(job).scorer.scores(job.features)
+print(sorted({"torch", "transformers", "onnxruntime"} & set(sys.modules)))
+print(*[child.pid for child in psutil.Process().children()], flush=True)
+job.reporter.task = lambda *_: __import__("contextlib").nullcontext(lambda done: os._exit(0))
+FineTune(sys.argv[1], epochs=10_000).fit(job)
+"""
+
+
+def test_a_script_without_a_main_guard_never_imports_torch_and_takes_its_child_with_it(encoders, request):
+    command = [sys.executable, "-c", SCRIPT, encoders / "bert"]
+    done = subprocess.run(command, cwd=request.path.parent, stdout=subprocess.PIPE, text=True, check=True)
+    started, imported, child = done.stdout.splitlines()
+    assert (started, imported) == ("started", "[]")
+    try:
+        left = psutil.wait_procs([psutil.Process(int(child))], timeout=5)[1]
+        assert all(found.status() == psutil.STATUS_ZOMBIE for found in left)
+    except psutil.NoSuchProcess:
+        pass
+
+
+def test_an_error_in_the_child_comes_back_and_the_child_goes_on(encoders):
+    with pytest.raises(RuntimeError, match="TypeError"):
+        process.call("loading:describe")
+    assert process.call("loading:describe", encoders / "bert") == (3, 64, "cpu")
