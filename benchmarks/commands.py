@@ -7,8 +7,10 @@ import tempfile
 from pathlib import Path
 
 from markdown_tables import table
-from processes import EXAMPLE, TEXTSTACK, Failed, machine, measure, train
+from processes import TEXTSTACK, Failed, machine, measure, train
 from tasks import read
+
+EXAMPLE = Path(__file__).parents[1] / "examples" / "tickets.csv"
 
 
 def race(name: str, command: list[object], module: str, repeats: int) -> list[str]:
@@ -30,7 +32,7 @@ def first_run(preset: str, scratch: Path) -> list[str]:
     return [
         preset,
         *(f"{value:.1f}" for value in seconds),
-        "yes" if "compil" in cold.messages.lower() else "no",
+        "yes" if cold.compiled else "no",
     ]
 
 

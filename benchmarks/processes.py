@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 TEXTSTACK = Path(sys.executable).with_name("textstack")
-EXAMPLE = Path(__file__).parents[1] / "examples" / "tickets.csv"
 
 # A process inherits its parent's peak memory, so the parent of a measured command has to be tiny.
 _LAUNCHER = """
@@ -36,6 +35,11 @@ class Finished:
     seconds: float
     peak_mb: float
     """The peak resident memory of the command's largest process."""
+
+    @property
+    def compiled(self) -> bool:
+        """Whether textstack said that it was compiling kernels."""
+        return "Compiling" in self.messages
 
 
 def megabytes(maxrss: float) -> float:
@@ -77,9 +81,7 @@ def train(
     return json.loads(finished.output), finished
 
 
-def warm_up(preset: str = "fast") -> None:
-    """Fill the cache of compiled kernels, so that the compiler is in no later time or peak memory."""
-    with tempfile.TemporaryDirectory() as scratch:
-        model = Path(scratch, "model")
-        train(EXAMPLE, "team", model, "--preset", preset)
-        measure(TEXTSTACK, "predict", model, EXAMPLE)
+def train_warm(data: Path, label: str, model: Path, *options: object) -> tuple[dict[str, Any], Finished]:
+    """`train`, repeated if it had to compile, so that the compiler is in neither its time nor its memory."""
+    summary, finished = train(data, label, model, *options)
+    return train(data, label, model, *options) if finished.compiled else (summary, finished)

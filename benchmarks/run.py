@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from contestants import PEERS, PRESETS, can_run
-from processes import Failed, measure, warm_up
+from processes import Failed, measure
 from results import Results
 from scoring import METRICS
 from standings import Standings
@@ -45,8 +45,6 @@ def chosen(kind: str, names: str, valid: Iterable[str]) -> list[str]:
 
 def run_trials(args: argparse.Namespace, todo: list[tuple[Task, str]], results: Results) -> list[str]:
     """Run one trial at a time, and return the names of those that failed."""
-    if presets := {name for _, name in todo} & set(PRESETS):
-        warm_up("fast" if presets == {"fast"} else "standard")
     failed = []
     for task, name in todo:
         python = args.peer_python if name in PEERS else sys.executable

@@ -12,7 +12,7 @@ from pathlib import Path
 import polars as pl
 import synthetic
 from markdown_tables import table
-from processes import TEXTSTACK, Failed, machine, measure, train, warm_up
+from processes import TEXTSTACK, Failed, machine, measure, train_warm
 from tasks import read
 
 HEADER = ["Job", "Rows", "Seconds", "Microseconds a row", "Peak MB"]
@@ -56,11 +56,10 @@ def main() -> None:
     def fit(job: str, batches: Iterable[pl.DataFrame], label: str) -> Path:
         model = scratch / f"model-{len(lines)}"
         data = written(batches, scratch / "train.csv")
-        summary, process = train(data, label, model, "--preset", args.preset, *passed_on)
+        summary, process = train_warm(data, label, model, "--preset", args.preset, *passed_on)
         note(job, summary["rows"], summary["seconds"], process.peak_mb)
         return model
 
-    warm_up(args.preset)
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         model = fit("Train on the file", [source], args.label)

@@ -104,7 +104,10 @@ def _speed_ups(standings: Standings) -> str:
 def summarise(standings: Standings, random_splits: list[str]) -> str:
     results = standings.found.values()
     places = sorted({f"{result.machine} on {result.date}" for result in results})
-    parts = [f"Measured on {'; '.join(places)}.\n", _scores(standings), _error_ratios(standings)]
+    parts = [f"Measured on {'; '.join(places)}.\n"]
+    options = {" ".join(result.details.get("options", [])) for result in results}
+    parts += [f"Some results used `{words}`.\n" for words in sorted(options) if len(words.split()) > 2]
+    parts += [_scores(standings), _error_ratios(standings)]
     if standings.presets:
         parts += [_wins(standings), _losses(standings), _optimism(standings, random_splits)]
     parts += [

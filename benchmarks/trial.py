@@ -39,8 +39,11 @@ def median_seconds(predict: Callable[[pl.DataFrame], Any], tables: Iterable[pl.D
 def encoded(task: Task, predicted: Any, classes: list[str]) -> np.ndarray:
     if task.metric == "auc":
         return np.asarray(predicted, np.float64)
-    join = SEPARATOR.join if task.kind == "multilabel" else str
-    return task.encode(pl.Series([join(labels) for labels in predicted]), classes)
+    cells = [SEPARATOR.join(row) if isinstance(row, list | np.ndarray) else str(row) for row in predicted]
+    positions = task.encode(pl.Series(cells), classes)
+    if (positions < 0).any():
+        sys.exit(f"The prediction {predicted[positions.argmin()]!r} is not spelt like any of {classes}.")
+    return positions
 
 
 def run(task: Task, name: str, options: list[str], scratch: Path, results: Results) -> None:

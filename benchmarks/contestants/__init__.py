@@ -6,7 +6,7 @@ Each module has a class `Contestant(task, scratch)` with:
   the call does, as fields of `results.Result`.
 - `load()`: get ready to predict.
 - `predict(table)`: for AUC, a score for the class that sorts last; otherwise the labels (multi-label: a
-  list of labels for each row).
+  list of labels for each row, or the labels joined).
 """
 
 from tasks import Task

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from processes import train
+from processes import train_warm
 from tasks import SEPARATOR, Task, read
 
 import textstack
@@ -19,7 +19,7 @@ class Contestant:
         task = self.task
         separator = ["--label-separator", SEPARATOR] if task.kind == "multilabel" else []
         options = ["--metric", task.metric, *separator, *self.options]
-        summary, process = train(task.train, task.label, self.folder, *options)
+        summary, process = train_warm(task.train, task.label, self.folder, *options)
         return {
             "train_seconds": summary["seconds"],
             "peak_mb": process.peak_mb,
