@@ -40,9 +40,9 @@ def runs(
 
 def _export(entries: "list[Run]", path: Path) -> None:
     import polars as pl
-    from textstack.table.write import write_table
 
     from textstack.insight.runs import Run
+    from textstack.table.write import write_table
 
     rows = [asdict(run) | {"members": ",".join(run.members)} for run in entries]
     frame = pl.DataFrame({field.name: [row[field.name] for row in rows] for field in fields(Run)})
