@@ -98,8 +98,10 @@ def test_shuffled_labels_score_at_chance_with_everything_that_sees_labels_switch
     combiners = {
         "vote": SoftVote(),
         "blend": LinearStacker(),
-        "trees": Tuned(TreeStacker(FAMILIES), 2),
-        "trees alone": TreeStacker(FAMILIES, from_blend=False, class_weight="balanced"),
+        "trees": Tuned(TreeStacker(FAMILIES, early_stopping_rounds=5), 2),
+        "trees alone": TreeStacker(
+            FAMILIES, from_blend=False, class_weight="balanced", early_stopping_rounds=5
+        ),
     }
     scores |= {name: combiner.fit(stacked).held_scores for name, combiner in combiners.items()}
     # Chance has a standard error of 0.02 here.

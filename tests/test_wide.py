@@ -135,13 +135,20 @@ def test_the_stacker_finds_an_interaction_that_the_linear_one_cannot():
     turned = np.where(job.features.frame["price"] > 0.4, 1, -1)
     job = job.reading({"member": (turned * (2 * job.labels - 1)).astype(np.float32)[:, None]})
     assert mean_auc(job, LinearStacker().fit(job).held_scores) < 0.7
-    assert mean_auc(job, TreeStacker().fit(job).held_scores) > 0.95
+    assert mean_auc(job, TreeStacker(("columns",)).fit(job).held_scores) > 0.95
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_stacker_stops_early_without_its_held_labels(kind):
     job = with_member_scores(toy_job(kind))
-    stacker = TreeStacker(FAMILIES, stop_on="auc", class_weight="balanced", min_child_samples=5)
+    stacker = TreeStacker(
+        FAMILIES,
+        n_estimators=200,
+        early_stopping_rounds=5,
+        stop_on="auc",
+        class_weight="balanced",
+        min_child_samples=5,
+    )
     held = job.validation.splits[1].held
     labels = job.labels.copy()
     labels[held] = labels[held] == 0

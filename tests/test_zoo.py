@@ -23,9 +23,10 @@ from toy_jobs import fresh, mean_auc, reloaded, toy_job
 from textstack.base.errors import TextstackError
 from textstack.base.progress import Deadline, OutOfTime
 from textstack.members.protocol import Unsuited
+from textstack.members.validation import Split
 from textstack.members.zoo import ZOO, estimator_member, zoo_member
 from textstack.members.zoo_export import Skops, export
-from textstack.members.zoo_fitting import Problem, by_trees
+from textstack.members.zoo_fitting import Problem, by_epochs, by_trees
 from textstack.members.zoo_models import fit_gaussian
 
 
@@ -104,6 +105,19 @@ def test_a_time_limit_changes_a_forest_only_once_it_is_reached():
     assert 0 < len(late.forest.roots) < 10
     with pytest.raises(OutOfTime):
         zoo_member("svm", {}).fit(replace(toy_job(), deadline=Deadline.after(-1)))
+
+
+def test_a_network_keeps_the_epoch_that_is_best_on_its_stopping_rows():
+    matrix, labels = sample(2)
+    rows = np.arange(120)
+    # The stopping rows contradict the others, so each epoch is worse on them than the one before.
+    problem = Problem(
+        matrix[np.tile(rows, 2)], np.append(labels, 1 - labels), Split(rows, rows + 120), Deadline()
+    )
+    network = MLPClassifier((4,), early_stopping=True, learning_rate_init=0.05, random_state=0)
+    kept = by_epochs(network, problem)
+    assert len(network.loss_curve_) < network.max_iter
+    assert np.mean(kept.scores(matrix).argmax(axis=1) == labels) < network.score(matrix, labels) - 0.1
 
 
 def test_settings_reach_the_estimator_and_the_features():

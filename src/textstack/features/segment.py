@@ -10,7 +10,7 @@ _RUN = rf"\p{{Han}}+|[\w&&[{_UNSPACED}]]+|[\w--[\p{{Han}}{_UNSPACED}]]+"
 
 def plain_text(features: Features, column: str) -> pl.Series:
     """NFKC, in lower case, without white space at the ends."""
-    return features.frame[column].str.normalize("NFKC").str.to_lowercase().str.strip_chars()
+    return features.column(column).str.normalize("NFKC").str.to_lowercase().str.strip_chars()
 
 
 def words(features: Features, column: str) -> pl.Series:
@@ -30,7 +30,7 @@ def words(features: Features, column: str) -> pl.Series:
     if not cuts:
         return runs
     cut = [[word for run in row for word in cuts.get(run, (run,))] for row in runs.to_list()]
-    return pl.Series(column, cut, pl.List(pl.String))
+    return pl.Series(cut, dtype=pl.List(pl.String))
 
 
 def flatten(lists: pl.Series) -> pl.DataFrame:

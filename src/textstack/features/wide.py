@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from textstack.base.blas import one_blas_thread
 from textstack.base.stored import Stored
 from textstack.features import wide_text
 from textstack.features.columns import category_hashes, measure_names, measures
@@ -54,7 +55,6 @@ def _project(features: Features, projection: Projection) -> np.ndarray:
 
 def _learn_projection(features: Features, column: str) -> Projection:
     from sklearn.utils.extmath import randomized_svd
-    from threadpoolctl import threadpool_limits
 
     vocabulary = features.learn(learn_vocabulary, View("words", (column,)), 2, _SVD_COLUMNS)
     sample = np.random.default_rng(0).permutation(len(features))[:_SVD_ROWS]
@@ -62,7 +62,7 @@ def _learn_projection(features: Features, column: str) -> Projection:
     if not matrix.nnz:
         return Projection(column, vocabulary, np.zeros((vocabulary.width, 0), np.float32))
     # A tree's threshold would turn the last bit of a threaded sum into a different result.
-    with threadpool_limits(1):
+    with one_blas_thread():
         _, _, directions = randomized_svd(matrix, min(_COMPONENTS, *matrix.shape), n_iter=4, random_state=0)
     return Projection(column, vocabulary, directions.T.astype(np.float32, order="C"))
 

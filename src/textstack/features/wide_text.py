@@ -2,7 +2,6 @@
 
 import numpy as np
 import polars as pl
-from scipy import sparse
 
 from textstack.features.segment import flatten, plain_text, words
 from textstack.features.store import Features, Pair
@@ -95,6 +94,8 @@ def textrank(features: Features, column: str) -> pl.DataFrame:
 
     The texts' graphs are the blocks of one matrix. Ties go to the word that comes first.
     """
+    from scipy import sparse
+
     tokens = flatten(features.get(words, column)).with_row_index("position")
     nodes = tokens.unique(["row", "word"], keep="first", maintain_order=True)
     opening = tokens.select(pl.col("position").min().over("row", "word")).to_series().to_numpy()

@@ -39,10 +39,11 @@ class Embedded(Stored):
 class TreeStacker(Wide):
     """By default, a few small trees correct the linear stacker, so there is little for them to spoil."""
 
-    families: tuple[str, ...] = ("statistics", "columns", "rates")
+    families: tuple[str, ...] = ()
+    """No family pays for its time across the task suite: see docs/members.md."""
     max_rows: int | None = 50_000
-    n_estimators: int = 100
-    early_stopping_rounds: int = 10
+    n_estimators: int = 30
+    early_stopping_rounds: int = 0
     learning_rate: float = 0.1
     num_leaves: int = 6
     min_child_samples: int = 40

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Protocol
 
 import numpy as np
@@ -14,6 +14,7 @@ from textstack.features.wide import FAMILIES, LABEL_FAMILIES, Block, learn_wide
 from textstack.members.boosting import Boosted, boost
 from textstack.members.forest import Forest
 from textstack.members.protocol import Fitted, Job, Member, Scorer, Unsuited, fit_splits
+from textstack.members.time_shares import seconds_a_split, within
 from textstack.members.validation import Split
 from textstack.members.wide_labels import LabelTable, label_columns, learn_table
 
@@ -85,6 +86,8 @@ class Wide(Member):
     reg_lambda: float = 3.0
     class_weight: Literal["balanced"] | None = None
 
+    shrinks = True
+
     def check(self, job: Job) -> None:
         for family in self.families:
             if family not in FAMILIES:
@@ -121,7 +124,7 @@ class Wide(Member):
     def search_space(self) -> dict[str, tuple[float, float]]:
         return {
             "max_depth": (3, 16),
-            "n_estimators": (100, 1000),
+            "n_estimators": (100, 1000) if self.early_stopping_rounds else (10, 200),
             "learning_rate": (0.02, 0.2),
             "subsample": (0.5, 1.0),
             "num_leaves": (4, 48),
@@ -129,7 +132,8 @@ class Wide(Member):
 
     def fit(self, job: Job) -> Fitted:
         sources = self.sources(job)
-        held, results = fit_splits(job, _fit_split, (self, job, _side_by_side(sources, job.features)))
+        common = _side_by_side(sources, job.features)
+        held, results = fit_splits(job, _fit_split, (self, job, common, seconds_a_split(job)))
         importance: Counter[str] = Counter()
         for _, shares, _ in results:
             importance.update({name: share / len(results) for name, share in shares.items()})
@@ -168,10 +172,11 @@ class Wide(Member):
 
 
 def _fit_split(
-    shared: tuple[Wide, Job, Block], split: Split
+    shared: tuple[Wide, Job, Block, float], split: Split
 ) -> tuple[np.ndarray, tuple[WidePart, dict[str, float], int]]:
-    member, job, (names, common) = shared
+    member, job, (names, common), seconds = shared
     job.deadline.check()
+    job = replace(job, deadline=within(job.deadline, seconds))
     rows = split.fitted
     if member.max_rows and len(rows) > member.max_rows:
         rows = np.sort(np.random.default_rng(job.seed).permutation(rows)[: member.max_rows])

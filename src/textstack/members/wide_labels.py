@@ -5,16 +5,19 @@ Both are a table with a line for each key: a word, or a whole cell. A row sums t
 
 import zlib
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
-from scipy import sparse
 
 from textstack.base.stored import Stored
 from textstack.features.columns import category_hashes
 from textstack.features.segment import flatten, words
 from textstack.features.store import Features
 from textstack.members.protocol import Job
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_matrix
 
 _PARTS = 5
 _KEYWORDS_A_CLASS = 200
@@ -42,7 +45,7 @@ def label_columns(features: Features, family: str) -> list[str]:
     layout = features.layout
     if family == "keywords":
         return list(layout.texts)
-    repeating = [text for text in layout.texts if 2 * features.frame[text].n_unique() <= len(features)]
+    repeating = [text for text in layout.texts if 2 * features.column(text).n_unique() <= len(features)]
     return [*layout.categories, *repeating]
 
 
@@ -74,13 +77,13 @@ def learn_table(job: Job, rows: np.ndarray, family: str, column: str) -> tuple[L
     return LabelTable(family, column, keys[used], table[used], names), values
 
 
-def _excess(incidence: sparse.csr_matrix, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _excess(incidence: "csr_matrix", truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each key, how many more of its rows are of each class than chance would give, and its rows."""
     rows = np.bincount(incidence.indices, minlength=incidence.shape[1])[:, None]
     return incidence.T @ truth - rows * truth.mean(axis=0, dtype=np.float64), rows
 
 
-def _keywords(incidence: sparse.csr_matrix, truth: np.ndarray) -> np.ndarray:
+def _keywords(incidence: "csr_matrix", truth: np.ndarray) -> np.ndarray:
     """1 for the words that a class has most surely more of than chance would give it."""
     excess, rows = _excess(incidence, truth)
     z_scores = excess / np.sqrt((rows + 1) * truth.var(axis=0, dtype=np.float64) + 1)
@@ -91,7 +94,7 @@ def _keywords(incidence: sparse.csr_matrix, truth: np.ndarray) -> np.ndarray:
     return table
 
 
-def _rates(incidence: sparse.csr_matrix, truth: np.ndarray) -> np.ndarray:
+def _rates(incidence: "csr_matrix", truth: np.ndarray) -> np.ndarray:
     """A value's label rate less the overall rate, shrunk towards 0. So a value never seen has 0."""
     excess, rows = _excess(incidence, truth)
     return (excess / (rows + _PRIOR_ROWS)).astype(np.float32)
@@ -113,13 +116,15 @@ def _all_keys(features: Features, family: str, column: str) -> np.ndarray:
     return np.unique(_row_keys(features, family, column)[1])
 
 
-def _all_incidence(features: Features, family: str, column: str) -> sparse.csr_matrix:
+def _all_incidence(features: Features, family: str, column: str) -> "csr_matrix":
     return _incidence(features, family, column, features.learn(_all_keys, family, column))
 
 
-def _incidence(features: Features, family: str, column: str, keys: np.ndarray) -> sparse.csr_matrix:
+def _incidence(features: Features, family: str, column: str, keys: np.ndarray) -> "csr_matrix":
     """`[rows, keys]`: 1 where the row has the key."""
+    from scipy.sparse import csr_matrix
+
     rows, hashes = _row_keys(features, family, column)
     known = np.isin(hashes, keys)
     cells = rows[known], np.searchsorted(keys, hashes[known])
-    return sparse.csr_matrix((np.ones(known.sum(), np.float32), cells), (len(features), len(keys)))
+    return csr_matrix((np.ones(known.sum(), np.float32), cells), (len(features), len(keys)))

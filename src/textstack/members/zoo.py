@@ -103,6 +103,10 @@ class Zoo(Member):
     model: str
     settings: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def shrinks(self) -> bool:  # type: ignore[override]
+        return self._animal.fit in (fitting.by_trees, fitting.by_rounds, fitting.by_epochs)
+
     def check(self, job: Job) -> None:
         seconds = self._core_seconds(job)
         limit = self._shared("max_hours")

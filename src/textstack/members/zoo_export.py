@@ -55,9 +55,9 @@ def export(estimator: Any) -> Predictor:
         data = skops.io.dumps(estimator)
         untrusted = sorted(set(skops.io.get_untrusted_types(data=data)) - set(TRUSTED))
     except Exception as error:  # skops raises whatever the object's own pickling hooks raise.
-        return Live(Unsafe(estimator, f"skops cannot write it ({error})"))
+        return Live(UntrustedEstimator(estimator, f"skops cannot write it ({error})"))
     if untrusted:
-        return Live(Unsafe(estimator, f"loading it would mean trusting {listed(untrusted, 3)}"))
+        return Live(UntrustedEstimator(estimator, f"loading it would mean trusting {listed(untrusted, 3)}"))
     return Skops(data, sklearn.__version__)
 
 
@@ -120,7 +120,7 @@ class Skops(Predictor):
 
 
 @dataclass(frozen=True, eq=False)
-class Unsafe:
+class UntrustedEstimator:
     """Deliberately not `Stored`, so that saving fails."""
 
     estimator: Any
@@ -131,7 +131,7 @@ class Unsafe:
 class Live(Predictor):
     """An estimator that predicts in this process only."""
 
-    unsafe: Unsafe
+    unsafe: UntrustedEstimator
 
     def scores(self, matrix: sparse.csr_matrix) -> np.ndarray:
         return estimator_scores(self.unsafe.estimator, matrix)

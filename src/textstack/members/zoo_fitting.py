@@ -13,6 +13,8 @@ from textstack.members.zoo_export import export, takes_sparse
 from textstack.members.zoo_models import Guesses, Predictor, fit_gaussian, from_network
 
 _TREES_A_STEP = 4
+_LEAST_STOPPING_ROWS = 40
+"""The loss on fewer rows is noise, and would often stop a network before it has learnt."""
 _LEAST_PATIENCE = 50
 """In updates. On a small table an epoch is one update, and a network has not yet started to learn."""
 
@@ -54,7 +56,7 @@ def by_epochs(network: Any, problem: Problem) -> Predictor:
     """scikit-learn's own early stopping fails on a class of one row, and splits repeated texts."""
     if network.solver == "lbfgs":
         return at_once(network, problem)
-    stops = network.early_stopping and len(problem.stopping.held) > 0
+    stops = network.early_stopping and len(problem.stopping.held) >= _LEAST_STOPPING_ROWS
     fitted = problem.stopping.fitted if stops else slice(None)
     matrix, labels = problem.matrix[fitted], problem.labels[fitted]
     watched = problem.matrix[problem.stopping.held], problem.labels[problem.stopping.held]

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from threadpoolctl import threadpool_limits
 
+from textstack.base.blas import one_blas_thread
 from textstack.base.errors import TextstackError
-from textstack.base.progress import Deadline
 from textstack.features.matrix import Vocabulary, tfidf
 from textstack.features.store import Features
 from textstack.members.protocol import Fitted, Job, MeanScorer, Scorer, fit_splits
+from textstack.members.time_shares import seconds_a_split, within
 from textstack.members.validation import Split
 from textstack.members.zoo_export import Live
 from textstack.members.zoo_fitting import Problem
@@ -22,8 +22,6 @@ from textstack.table.labels import Kind
 
 _NEVER = math.log(LEAST_PROBABILITY)
 _STOPPING_SHARE = 0.1
-_FITTING_SHARE = 0.8
-"""Of a time limit. The rest is for the last step to end, and for scoring the held rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,11 +61,10 @@ class ZooScorer(Scorer):
 
 
 def fit_recipe(job: Job, recipe: Recipe) -> Fitted:
-    waves = math.ceil(len(job.validation.splits) / job.workers.threads)
     job.features.get(joined_tfidf, recipe.vocabularies)
     # The splits are what runs in parallel, and BLAS sums in an order that depends on its threads.
-    with threadpool_limits(1):
-        held, parts = fit_splits(job, _fit_split, (job, recipe, _FITTING_SHARE * job.deadline.left / waves))
+    with one_blas_thread():
+        held, parts = fit_splits(job, _fit_split, (job, recipe, seconds_a_split(job)))
     for model in (model for part in parts for _, model in part.models):
         if isinstance(model, Live):
             job.reporter.warn(
@@ -89,7 +86,7 @@ def _fit_split(shared: tuple[Job, Recipe, float], split: Split) -> tuple[np.ndar
     models = []
     for classes, labels in tasks:
         job.deadline.check()
-        deadline = Deadline(min(job.deadline.at, Deadline.after(seconds / len(tasks)).at))
+        deadline = within(job.deadline, seconds / len(tasks))
         try:
             models.append(
                 (classes, recipe.fit(clone(recipe.estimator), Problem(rows, labels, stopping, deadline)))

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
+from textstack.base.blas import one_blas_thread
 from textstack.base.progress import Deadline, OutOfTime, Reporter
 from textstack.features.store import Layout
 from textstack.members.blend import probabilities
@@ -33,6 +33,10 @@ class Tuned(Member):
     member: Member
     trials: int
 
+    @property
+    def shrinks(self) -> bool:  # type: ignore[override]
+        return self.member.shrinks
+
     def check(self, job: Job) -> None:
         self.member.check(job)
 
@@ -47,7 +51,7 @@ class Tuned(Member):
         if not (self.trials and self.member.search_space()):
             return self.member.fit(job)
         # The trials are what runs in parallel.
-        with threadpool_limits(1):
+        with one_blas_thread():
             return self._fit_in_time(job) if job.deadline.limited else self._fit(job, job.deadline)
 
     def _fit_in_time(self, job: Job) -> Fitted:

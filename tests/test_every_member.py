@@ -1,0 +1,61 @@
+"""What every member and combiner promises. The neural ones have their own tests."""
+
+import numpy as np
+import pytest
+from toy_jobs import KINDS, fresh, mean_auc, reloaded, toy_job, with_member_scores
+
+from textstack.features.wide import FAMILIES
+from textstack.members.catalog import COMBINERS, MEMBERS, ZOO, build_combiner, build_members
+from textstack.members.tree_stacker import TreeStacker
+from textstack.members.zoo import ZOO as TABLE
+from textstack.training.tuning import Tuned
+
+NEURAL = {"encoder", "finetune", "textcnn", "word-vectors"}
+NAMES = [name for name in (*MEMBERS, *ZOO) if name not in NEURAL]
+SMALL = {
+    **{
+        name: {"n_estimators": 8}
+        for name in ("random-forest", "extra-trees", "adaboost", "gradient-boosting")
+    },
+    **{name: {"max_iter": 50, "other_columns": False} for name in ("mlp", "softmax")},
+}
+BLIND = {"random", "columns"}
+"""The toy table's label is in its text, which these do not use."""
+
+
+def keeps_its_promises(member, job, informed=True):
+    member.check(job)
+    fitted = member.fit(job)
+    assert fitted.held_scores.shape == (len(job.labels), job.target.width)
+    assert fitted.held_scores.dtype == np.float32
+    assert np.isfinite(fitted.held_scores).all()
+    assert (mean_auc(job, fitted.held_scores) > 0.62) == informed
+
+    scores = fitted.scorer.scores(job.features)
+    loaded = reloaded(fitted.scorer)
+    assert np.array_equal(loaded.scores(fresh(job.features)), scores)
+    for rows in ([7], [9, 3, 3], []):
+        assert loaded.scores(fresh(job.features, rows)) == pytest.approx(scores[rows], abs=1e-5)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("name", NAMES)
+def test_a_member_fits_saves_loads_and_predicts_the_same(name, kind):
+    (member,) = build_members(({"name": name, **SMALL.get(name, {})},)).values()
+    keeps_its_promises(member, toy_job(kind, folds=2), name not in BLIND)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("name", COMBINERS)
+def test_a_combiner_fits_saves_loads_and_predicts_the_same(name, kind):
+    keeps_its_promises(build_combiner(name)[1], with_member_scores(toy_job(kind, folds=2)))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_tuned_stacker_with_every_wide_feature_does_too(kind):
+    stacker = TreeStacker(FAMILIES, early_stopping_rounds=3, min_child_samples=5)
+    keeps_its_promises(Tuned(stacker, 1), with_member_scores(toy_job(kind, folds=2)))
+
+
+def test_the_catalog_lists_the_whole_zoo():
+    assert set(ZOO) == set(TABLE)
