@@ -4,11 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
-__all__ = ["Model", "TextClassifier", "TextstackError", "load"]
+__all__ = ["Model", "TextClassifier", "TextstackError", "explain", "load"]
 
 if TYPE_CHECKING:
     from textstack.base.errors import TextstackError
     from textstack.classifier import TextClassifier
+    from textstack.insight.explain import explain
     from textstack.model.model import Model, load
 
 _HOMES = {
@@ -16,6 +17,7 @@ _HOMES = {
     "load": "model.model",
     "TextClassifier": "classifier",
     "TextstackError": "base.errors",
+    "explain": "insight.explain",
 }
 
 

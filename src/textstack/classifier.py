@@ -13,6 +13,7 @@ from textstack.base.errors import TextstackError
 from textstack.base.options import Options
 from textstack.base.progress import Deadline, Reporter
 from textstack.base.workers import workers_for
+from textstack.insight.explain import Explanations, explain
 from textstack.pipeline.dataset import make_dataset
 from textstack.pipeline.train import train
 from textstack.table.frames import as_frame, as_labels, distinct_names, find_column, without
@@ -109,6 +110,12 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
 
     def evaluate(self, X: Any, y: Any = None) -> dict[str, Any]:
         return self._fitted().evaluate(X, y)
+
+    def explain(
+        self, X: Any, of: Any = None, *, member: str | None = None, method: str = "auto"
+    ) -> Explanations:
+        """Which spans and columns of each row pushed its prediction, or pushed towards the class `of`."""
+        return explain(self._fitted(), X, of, member=member, method=method)
 
     def out_of_fold(self) -> pl.DataFrame:
         """The content of `oof.csv`."""

@@ -6,8 +6,10 @@ import typer
 
 from textstack import __version__
 from textstack.cli.evaluate import evaluate
+from textstack.cli.explain import explain
 from textstack.cli.predict import predict
 from textstack.cli.runs import runs
+from textstack.cli.serve import serve
 from textstack.cli.thresholds import thresholds
 from textstack.cli.train import train
 
@@ -32,5 +34,5 @@ def textstack(
     """Turn a labelled table of text, in any language, into a classifier."""
 
 
-for command in (train, predict, evaluate, thresholds, runs):
+for command in (train, predict, evaluate, thresholds, explain, serve, runs):
     app.command()(command)

@@ -1,0 +1,162 @@
+"""`textstack explain`"""
+
+import json
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from textstack.base.errors import TextstackError, listed
+from textstack.cli import shared
+from textstack.cli.shared import flag, option
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from textstack.base.progress import Reporter
+    from textstack.insight.explain import Explainer, Explanation
+    from textstack.model.model import Model
+
+_FILE_NAME = re.compile(r"\S+\.(csv|tsv|txt|xlsx?|ods|parquet|jsonl?|gz|zip)", re.IGNORECASE)
+
+
+def explain(
+    model: shared.ModelFolder,
+    data: Annotated[
+        str | None, typer.Argument(metavar="[TEXT|DATA]", help="A text, a table, or - for standard input.")
+    ] = None,
+    text: Annotated[
+        list[str] | None, option("TEXT", "A text. Repeat it for each text column, in their order.")
+    ] = None,
+    cell: Annotated[list[str] | None, option("COL=VALUE", "The value of a column. May be repeated.")] = None,
+    of: Annotated[
+        str | None, option("CLASS", "Explain this class. Default: the predicted.", "--class")
+    ] = None,
+    row: Annotated[list[int] | None, option("N", "Only this row, counted from 0. May be repeated.")] = None,
+    limit: Annotated[int | None, typer.Option(metavar="N", min=1, help="Only the first N rows.")] = None,
+    top: Annotated[int, typer.Option(metavar="K", min=0, help="Spans to list on each side.")] = 5,
+    as_json: Annotated[bool, flag("--json", "Print a JSON list on standard output.")] = False,
+    html: Annotated[Path | None, option("FILE", "Write a page with the highlighted texts.")] = None,
+    method: Annotated[str, option("NAME", "exact or occlusion. Default: exact where possible.")] = "auto",
+    member: shared.Member = None,
+    no_header: shared.NoHeader = False,
+    encoding: shared.Encoding = None,
+    separator: shared.Separator = None,
+    no_quotes: shared.NoQuotes = False,
+    sheet: shared.Sheet = None,
+) -> None:
+    """Show which spans and columns pushed a prediction."""
+    from textstack.base.kernels import compile_notice
+    from textstack.cli.display import Display
+    from textstack.insight.explain import Explainer
+    from textstack.insight.explain.render import METHOD_NOTES
+    from textstack.model.model import load
+    from textstack.model.streaming import batches
+    from textstack.table.options import ReadOptions
+
+    display, loaded = Display(), load(model)
+    explainer = Explainer(loaded, of, member, method)
+    frames: Iterable[pl.DataFrame]
+    if data is not None and (data == "-" or os.path.exists(data) or _FILE_NAME.fullmatch(data)):
+        if text or cell:
+            raise TextstackError(f"{data} is read as a table. Give either a table, or --text and --cell.")
+        if html and html.exists() and os.path.exists(data) and html.samefile(data):
+            raise TextstackError(f"--html would replace the input, {data}. Choose another name.")
+        reading = ReadOptions(not no_header, encoding, separator, not no_quotes, sheet)
+        frames, where = batches(loaded, data, reading, display), "standard input" if data == "-" else data
+    else:
+        typed = [data, *(text or [])] if data is not None else text or []
+        frames, where = [_typed_row(loaded, typed, cell or [], display)], "the input"
+
+    found = _explained(explainer, frames, set(row or ()), limit, where, display)
+    with compile_notice(display):
+        if as_json:
+            found = _printed_as_json(found)
+        elif html is None:
+            found = _printed(found, top)
+        if html is not None:
+            _write_page(found, html)
+        for _ in found:
+            pass
+    display.note(METHOD_NOTES[explainer.method] + (f" Wrote {html}." if html else ""))
+
+
+def _typed_row(model: "Model", texts: list[str], cells: list[str], reporter: "Reporter") -> "pl.DataFrame":
+    from textstack.table.frames import as_frame, find_column
+
+    if not texts and not cells:
+        raise TextstackError('Give a text or a table to explain, as in: textstack explain MODEL "some text"')
+    given = {}
+    for cell in cells:
+        # A column's name may itself hold an equals sign.
+        names = [name for name in model.columns if cell.startswith(f"{name}=")]
+        name = max(names, key=len, default=cell.partition("=")[0])
+        if name == cell:
+            raise TextstackError(f'Write --cell as COLUMN=VALUE, not "{cell}".')
+        given[find_column(name, model.columns, "this model")] = cell[len(name) + 1 :]
+    free = [name for name in model.schema.named("text") if name not in given]
+    if len(texts) > len(free):
+        raise TextstackError(
+            f"There are more texts than text columns to fill ({listed(free) or 'none'}). "
+            "Give other columns with --cell COLUMN=VALUE."
+        )
+    given |= zip(free, texts, strict=False)
+    if empty := [name for name in model.schema.features if name not in given]:
+        reporter.note(f"Left empty: {listed(empty)}. Fill a column with --cell COLUMN=VALUE.")
+    return as_frame({name: [given.get(name)] for name in model.schema.features})
+
+
+def _explained(
+    explainer: "Explainer",
+    frames: "Iterable[pl.DataFrame]",
+    rows: set[int],
+    limit: int | None,
+    where: str,
+    reporter: "Reporter",
+) -> "Iterator[Explanation]":
+    seen, left = 0, limit or sys.maxsize
+    for frame in frames:
+        numbers = [n for n in range(seen, seen + frame.height) if not rows or n in rows][:left]
+        prepared = explainer.model.prepare(frame, where, reporter)
+        if numbers:
+            yield from explainer.rows(prepared[[number - seen for number in numbers]], numbers)
+        seen, left = seen + frame.height, left - len(numbers)
+        if not left or (rows and min(rows) >= 0 and max(rows) < seen):
+            return
+    if missing := sorted(number for number in rows if not 0 <= number < seen):
+        raise TextstackError(f"There is no row {missing[0]} in {where}: it has {seen:,}, counted from 0.")
+
+
+def _printed(found: "Iterable[Explanation]", top: int) -> "Iterator[Explanation]":
+    from rich.console import Console
+
+    from textstack.insight.explain.render import terminal
+
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="replace")
+    console = Console(soft_wrap=True)
+    for explanation in found:
+        console.print(terminal(explanation, top))
+        yield explanation
+
+
+def _printed_as_json(found: "Iterable[Explanation]") -> "Iterator[Explanation]":
+    """One row a line, so that a long table is never held whole."""
+    opened = False
+    for explanation in found:
+        print(",\n" if opened else "[\n", json.dumps(explanation.to_dict()), sep="", end="")
+        opened = True
+        yield explanation
+    print("\n]" if opened else "[]")
+
+
+def _write_page(found: "Iterable[Explanation]", path: Path) -> None:
+    from textstack.base.atomic import atomic_file
+    from textstack.insight.explain.render import page
+
+    with atomic_file(path) as draft, draft.open("w", encoding="utf-8") as file:
+        file.writelines(page(found))

@@ -1,0 +1,138 @@
+"""Explanations for people: highlighted in HTML, or in a terminal. Users' text stays text in both."""
+
+import re
+from collections.abc import Iterable, Iterator
+from html import escape
+
+from rich.text import Text
+
+from textstack.insight.explain.result import Explanation, Part
+
+METHOD_NOTES = {
+    "exact": "Exact: the weights and the base add up to the log-odds of the class.",
+    "occlusion": "Occlusion: a weight is the log-odds that the class loses without that part.",
+}
+_FAINT = 0.08
+"""A span with less than this share of the strongest one's weight is not highlighted."""
+_LEAST_SCALE = 0.2
+"""In log-odds. Where nothing weighs this much, nothing gets the full colour."""
+# Blue and orange, which colour-blind readers can tell apart.
+_FOR, _AGAINST = (64, 150, 255), (255, 140, 30)
+# Escapes, and the overrides and isolates that would turn round the rest of a line.
+_OBEYED = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_STYLE = """<style>
+.textstack-why{font:15px/1.6 system-ui,sans-serif;margin:0 0 1.6em;text-align:left}
+.textstack-why p{margin:.3em 0}
+.textstack-why table{border-collapse:collapse;width:100%;table-layout:fixed}
+.textstack-why th,.textstack-why td{border-top:1px solid #8884;padding:.35em .5em;vertical-align:top;
+text-align:start;overflow-wrap:anywhere;white-space:pre-wrap}
+.textstack-why th{width:18%;font-weight:600}
+.textstack-why td:last-child{width:4.5em;text-align:right;font-variant-numeric:tabular-nums}
+.textstack-why mark{color:inherit;border-radius:3px}
+.textstack-why mark.against{text-decoration:underline dotted}
+.textstack-why small{opacity:.75}
+</style>"""
+
+
+def fragment(explanations: Iterable[Explanation]) -> str:
+    return _STYLE + "".join(map(_section, explanations))
+
+
+def page(explanations: Iterable[Explanation]) -> Iterator[str]:
+    """A whole document, a piece at a time."""
+    yield (
+        '<!doctype html><html lang="en"><meta charset="utf-8"><title>textstack explanations</title>'
+        '<meta name="viewport" content="width=device-width,initial-scale=1">'
+        f'{_STYLE}<body style="max-width:56em;margin:2em auto;padding:0 1em">\n'
+    )
+    yield from map(_section, explanations)
+    yield "</body></html>\n"
+
+
+def _section(explanation: Explanation) -> str:
+    scale, rows = _scale(explanation), []
+    for part in explanation.columns:
+        value = "".join(_mark(text, weight, scale) for text, weight in _stretches(part, scale))
+        rows.append(
+            f'<tr><th><bdi>{escape(part.column)}</bdi></th><td dir="auto">{value}</td>'
+            f"<td>{part.weight:+.2f}</td></tr>"
+        )
+    if explanation.base is not None:
+        rows.append(f"<tr><th><small>base</small></th><td></td><td>{explanation.base:+.2f}</td></tr>")
+    return (
+        f'<section class="textstack-why"><p>Row {explanation.row} is predicted as '
+        f"<b><bdi>{escape(_label(explanation))}</bdi></b>. What speaks {_mark('for', 1, 1)} and "
+        f"{_mark('against', -1, 1)} <b><bdi>{escape(explanation.of)}</bdi></b> "
+        f"({_figures(explanation)}):</p><table>{''.join(rows)}</table>"
+        f"<p><small>{METHOD_NOTES[explanation.method]}</small></p></section>\n"
+    )
+
+
+def _mark(text: str, weight: float, scale: float) -> str:
+    if not weight:
+        return escape(text)
+    side, (red, green, blue) = ("for", _FOR) if weight > 0 else ("against", _AGAINST)
+    colour = f"rgba({red},{green},{blue},{0.08 + 0.62 * abs(weight) / scale:.2f})"
+    return f'<mark class="{side}" title="{weight:+.3f}" style="background:{colour}">{escape(text)}</mark>'
+
+
+def terminal(explanation: Explanation, top: int = 5) -> Text:
+    """The lists of spans say what the colours do, for output that has none."""
+    scale, out = _scale(explanation), Text()
+    out.append(f"Row {explanation.row}: ").append(_line(_label(explanation)), "bold")
+    out.append(f'\nExplaining "{_line(explanation.of)}": {_figures(explanation)}\n')
+    for part in explanation.columns:
+        out.append(f"{part.weight:+8.2f}  {_line(part.column)}: ")
+        for text, weight in _stretches(part, scale):
+            out.append(_line(text), _shade(weight / scale))
+        out.append("\n")
+    if explanation.base is not None:
+        out.append(f"{explanation.base:+8.2f}  base\n")
+    for title, against in (("For", False), ("Against", True)):
+        spans = [span for _, span in explanation.strongest(top, against) if abs(span.weight) >= 0.005]
+        if spans:
+            listing = ", ".join(f'"{_line(_short(span.text))}" {span.weight:+.2f}' for span in spans)
+            out.append(title, _shade(-1 if against else 1)).append(f": {listing}\n")
+    return out
+
+
+def _shade(share: float) -> str:
+    if not share:
+        return ""
+    strength = 0.25 + 0.75 * abs(share)
+    colour = (round(255 + (full - 255) * strength) for full in (_FOR if share > 0 else _AGAINST))
+    return "black on rgb({},{},{})".format(*colour) + " underline" * (share < 0)
+
+
+def _line(text: str) -> str:
+    return _OBEYED.sub("\ufffd", re.sub(r"\r\n|[\t\r\n]", " ", text))
+
+
+def _short(text: str) -> str:
+    return text if len(text) <= 40 else text[:39] + "…"
+
+
+def _stretches(part: Part, scale: float) -> Iterator[tuple[str, float]]:
+    """The whole of a part's value, in order, with a weight of 0 where it is not highlighted."""
+    if not isinstance(part.value, str):
+        yield ("overlap" if part.role == "overlap" else "" if part.value is None else f"{part.value:.10g}"), 0
+        return
+    done = 0
+    for span in part.spans:
+        if abs(span.weight) >= _FAINT * scale:
+            yield from ((part.value[done : span.start], 0), (span.text, span.weight))
+            done = span.end
+    yield part.value[done:], 0
+
+
+def _scale(explanation: Explanation) -> float:
+    return max([_LEAST_SCALE, *(abs(span.weight) for part in explanation.columns for span in part.spans)])
+
+
+def _label(explanation: Explanation) -> str:
+    label = explanation.label
+    return (", ".join(map(str, label)) if isinstance(label, list) else str(label)) or "no label"
+
+
+def _figures(explanation: Explanation) -> str:
+    return f"probability {explanation.probability:.3f}, log-odds {explanation.score:+.2f}"

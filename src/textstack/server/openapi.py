@@ -1,0 +1,108 @@
+"""The OpenAPI document, made from the model's columns and classes.
+
+It is plain data, because FastAPI's generator drops or misreads property names such as "_sales" and "$ref".
+"""
+
+from typing import Any
+
+from textstack import __version__
+from textstack.insight.explain.explainer import METHODS
+from textstack.model.model import Model
+from textstack.server import answers, rows
+
+Schema = dict[str, Any]
+
+_STRING, _NUMBER, _INTEGER = ({"type": name} for name in ("string", "number", "integer"))
+_CELLS = {
+    "text": ["string", "null"],
+    "category": ["string", "number", "boolean", "null"],
+    "number": ["number", "string", "null"],
+    "date": ["string", "null"],
+}
+
+
+def document(model: Model) -> Schema:
+    refusals = {
+        "413": _response("The body or the number of rows is over the limit.", _named("Refusal")),
+        "422": _response("A row cannot be read.", _named("Refusal")),
+    }
+
+    def post(name: str, summary: str, body: Schema, key: str, item: str) -> Schema:
+        content = {"schema": body, "example": {"rows": [answers.sample_row(model)]}}
+        found = _response("One for each row, in order.", _object({key: _array(_named(item))}))
+        return {
+            "post": {
+                "operationId": name,
+                "summary": summary,
+                "requestBody": {"required": True, "content": {"application/json": content}},
+                "responses": {"200": found, **refusals},
+            }
+        }
+
+    to_predict = _object({"rows": _array(_named("Row"), maxItems=rows.most_rows(model))})
+    to_explain = _object({"rows": _array(_named("Row"), maxItems=rows.EXPLAINED_ROWS)})
+    to_explain["properties"]["class"] = {"enum": model.classes, "description": "Default: the predicted."}
+    ready = _response("The model is ready.", _object({"status": {"const": "ok"}}))
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": f"textstack: {model.target.name}", "version": __version__},
+        "paths": {
+            "/predict": post("predict", "Labels and probabilities", to_predict, "predictions", "Prediction"),
+            "/explain": post(
+                "explain", "What pushed each prediction", to_explain, "explanations", "Explanation"
+            ),
+            "/health": {"get": {"operationId": "health", "responses": {"200": ready}}},
+        },
+        "components": {"schemas": _schemas(model)},
+    }
+
+
+def _schemas(model: Model) -> Schema:
+    target, roles = model.target, model.columns
+    label: Schema = {"enum": model.classes_.tolist()}
+    if target.kind == "multilabel":
+        joined = {**_STRING, "description": f'The labels, joined by "{target.separator}".'}
+        label = _array(label) if target.separator is None else joined
+    span = _object({"start": _INTEGER, "end": _INTEGER, "text": _STRING, "weight": _NUMBER})
+    value = {"type": ["string", "number", "null"]}
+    part = {"column": _STRING, "role": _STRING, "value": value, "weight": _NUMBER, "spans": _array(span)}
+    return {
+        "Row": _object(
+            {
+                name: {"type": _CELLS[roles[name]], "description": roles[name]}
+                for name in model.schema.features
+            }
+        ),
+        "Prediction": _object(
+            {"label": label, "probabilities": _object(dict.fromkeys(target.classes, _NUMBER))}
+        ),
+        "Explanation": _object(
+            {
+                "row": _INTEGER,
+                "label": label,
+                "class": _STRING,
+                "probability": _NUMBER,
+                "score": _NUMBER,
+                "method": {"enum": list(METHODS[1:])},
+                "base": {"type": ["number", "null"]},
+                "columns": _array(_object(part)),
+            }
+        ),
+        "Refusal": _object({"detail": _STRING}),
+    }
+
+
+def _object(properties: Schema) -> Schema:
+    return {"type": "object", "properties": properties, "required": list(properties)}
+
+
+def _array(items: Schema, **limits: int) -> Schema:
+    return {"type": "array", "items": items, **limits}
+
+
+def _named(name: str) -> Schema:
+    return {"$ref": f"#/components/schemas/{name}"}
+
+
+def _response(description: str, schema: Schema) -> Schema:
+    return {"description": description, "content": {"application/json": {"schema": schema}}}
