@@ -11,6 +11,7 @@ import polars as pl
 from textstack.base.errors import TextstackError, listed
 from textstack.base.progress import Reporter
 from textstack.table.frames import distinct_names, loose
+from textstack.table.identifiers import name_says
 from textstack.table.options import ReadOptions
 
 HEAD_ROWS = 50
@@ -57,7 +58,8 @@ class Grid:
             self.start, self.width = 0, max(widths[0], Counter(widths).most_common(1)[0][0])
             self.names = [str(position + 1) for position in range(self.width)]
         # Where every column is an input, a row of gaps is a row to predict: dropping it would shift the rest.
-        self.keeps_empty = self.width == 1 or request.named(self.names) == self.width
+        has_id = any(name_says(name) == "row id" for name in self.names)
+        self.keeps_empty = self.width == 1 or (request.named(self.names) == self.width and not has_id)
         self._counts: Counter[str] = Counter()
 
     def first_time(self, event: str) -> bool:
@@ -133,7 +135,8 @@ def _check_header(header: Row, below: Sequence[Row], request: Request) -> None:
     missing = [name for name in request.expect if loose(name) not in present]
     advice = "If the file has no header, give --no-header: its columns are then named 1, 2 and so on."
     first_row = listed([repr(cell[:30]) for _, cell in cells], 8)
-    if missing and (all(name.isdigit() for name in missing) or (recurs and not request.named(header))):
+    numbered = all(name.isdigit() for name in request.expect)
+    if missing and (numbered or (recurs and not request.named(header))):
         raise TextstackError(
             f'No column "{missing[0]}" in {request.where}, whose first row is: {first_row}. {advice}'
         )

@@ -40,9 +40,10 @@ def are_serial_numbers(cells: pl.Series) -> bool:
     """Whether nearly distinct integers were handed out to rows rather than measured."""
     lengths = cells.str.len_bytes().to_numpy()
     numbers = cells.str.strip_chars().cast(pl.Int64, strict=False).drop_nulls().to_numpy()
-    if np.median(lengths) >= 15:
+    if lengths.mean() >= 15:
         return True
-    gaps = np.diff(np.sort(numbers))
+    ordered = np.sort(numbers)
+    gaps = np.diff(ordered)
     steps = gaps[gaps > 0]
     if len(steps) < 3:
         return False
@@ -52,7 +53,7 @@ def are_serial_numbers(cells: pl.Series) -> bool:
         return False
     # Measurements as close together as these would have coincided by chance about this many times.
     coincidences = (1 / steps).sum() / 4
-    low, middle, high = np.quantile(numbers, [0.05, 0.5, 0.95])
+    low, middle, high = ordered[[len(ordered) // 20, len(ordered) // 2, -1 - len(ordered) // 20]]
     even = 0.25 < (middle - low) / (high - low) < 0.75
     counts_up = len(numbers) >= 10 and even and bool((np.diff(numbers) > 0).all())
     unix_time = lengths[0] in (10, 13) and cells[0].startswith("1")

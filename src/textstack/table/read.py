@@ -77,7 +77,8 @@ def parquet_files(folder: Path) -> list[Path]:
 
 def warm_up() -> None:
     """Load what reading a text file would load on first use, so that a caller can time the reading alone."""
-    list(as_utf8(iter(["café".encode()]), None, "", Reporter()))
+    request = Request("", _DEFAULTS, ("a",), Reporter())
+    list(read_delimited(as_utf8(iter(['a,b\r\n"café",\r\n'.encode()]), None, "", request.reporter), request))
 
 
 def _stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:

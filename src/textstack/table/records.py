@@ -111,7 +111,7 @@ class Records:
 
     def _spanning(self) -> Iterator[tuple[int, list[bytes]]]:
         """Each row that runs over several lines, with those lines."""
-        for number in np.unique(np.searchsorted(self.bounds, self._marks[2], "right") - 1).tolist():
+        for number in dict.fromkeys((np.searchsorted(self.bounds, self._marks[2], "right") - 1).tolist()):
             if number < len(self.widths):
                 yield number, self.row(number).split(b"\n")[:-1]
 
