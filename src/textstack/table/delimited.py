@@ -147,6 +147,7 @@ def _rows(records: Records, start: int, grid: Grid, line: int) -> pl.DataFrame:
     if records.widths[start:].max(initial=0) > grid.width:
         records = records.split_at_returns(grid.width)
     widths = records.widths
+    row: int | None
     for row in (start + np.flatnonzero(widths[start:] > grid.width)).tolist():
         text = records.row(row)
         beyond = text[len(text.rstrip(records.separator + b" \r\n")) :]
