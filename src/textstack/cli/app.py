@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from textstack import __version__
+from textstack.cli.audit import audit
 from textstack.cli.evaluate import evaluate
 from textstack.cli.explain import explain
 from textstack.cli.predict import predict
@@ -34,5 +35,5 @@ def textstack(
     """Turn a labelled table of text, in any language, into a classifier."""
 
 
-for command in (train, predict, evaluate, thresholds, explain, serve, runs):
+for command in (train, predict, evaluate, thresholds, explain, audit, serve, runs):
     app.command()(command)

@@ -1,0 +1,156 @@
+"""`textstack audit`"""
+
+from itertools import count
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from textstack.cli import shared
+from textstack.cli.shared import option
+
+
+def audit(
+    data: Annotated[str, typer.Argument(metavar="DATA", help="CSV, TSV, Excel, Parquet or JSON Lines.")],
+    label: shared.Label = None,
+    test: Annotated[str | None, option("FILE", "Also look for overlap with this table, and drift.")] = None,
+    out: Annotated[
+        Path | None, option("FILE", "The doubted labels, ranked. Default: a new CSV file.")
+    ] = None,
+    duplicates: Annotated[Path | None, option("FILE", "Also list every repeated or similar row.")] = None,
+    as_json: shared.AsJson = False,
+    label_separator: shared.LabelSeparator = None,
+    text: Annotated[list[str] | None, option("COL", "Treat as text. Role options can be repeated.")] = None,
+    category: Annotated[list[str] | None, option("COL", "Treat as a category.")] = None,
+    number: Annotated[list[str] | None, option("COL", "Treat as a number.")] = None,
+    date: Annotated[list[str] | None, option("COL", "Treat as a date.")] = None,
+    ignore: Annotated[list[str] | None, option("COL", "Leave out.")] = None,
+    id: Annotated[str | None, option("COL", "The id to write beside each doubted label.")] = None,
+    folds: Annotated[int | None, option("N", "The number of folds. Default: 5.")] = None,
+    group: Annotated[str | None, option("COL", "Keep rows with the same value in one fold.")] = None,
+    no_header: shared.NoHeader = False,
+    encoding: shared.Encoding = None,
+    separator: shared.Separator = None,
+    no_quotes: shared.NoQuotes = False,
+    sheet: shared.Sheet = None,
+    seed: Annotated[int | None, option("N", "Default: 0.")] = None,
+    threads: shared.Threads = None,
+) -> None:
+    """Find wrong labels, duplicates, leaks and drift in a labelled table."""
+    given = {name: value for name, value in locals().items() if name not in ("out", "duplicates", "as_json")}
+    from textstack.base.kernels import compile_notice
+    from textstack.base.options import Options
+    from textstack.base.workers import Workers
+    from textstack.cli.display import Display, print_json, printable
+    from textstack.insight.audit import findings, listing
+
+    options, display = Options.of(given), Display()
+    _check_outputs(
+        [path for path in (out, duplicates) if path], [Path(name) for name in (data, test) if name]
+    )
+    with compile_notice(display):
+        found = findings.audit(options, display, Workers(threads))
+    out = out or _new_file(duplicates)
+    listing.write_doubts(found, out)
+    if duplicates:
+        listing.write_copies(found, duplicates)
+    files = {"labels": str(out), "duplicates": duplicates and str(duplicates)}
+    summary = {**listing.summary(found), "files": files, "warnings": display.warnings}
+    if as_json:
+        print_json(summary)
+    else:
+        sections = [*_labels(summary), *_repeats(summary), *_columns(summary), *_test(summary["test"])]
+        print(printable("\n" + "\n\n".join(sections)))
+
+
+def _check_outputs(outputs: list[Path], inputs: list[Path]) -> None:
+    from textstack.base.errors import TextstackError
+
+    if len({path.resolve() for path in outputs}) < len(outputs):
+        raise TextstackError("--out and --duplicates name the same file. Give each its own.")
+    for path in outputs:
+        if str(path) == "-":
+            raise TextstackError("Standard output holds the summary. Give the name of a file to write.")
+        if path.is_file() and any(source.exists() and path.samefile(source) for source in inputs):
+            raise TextstackError(f"Writing {path} would replace the input. Choose another name.")
+
+
+def _new_file(taken: Path | None) -> Path:
+    """An earlier list may hold someone's corrections."""
+    paths = (Path(f"textstack-audit{f'-{number}' * (number > 1)}.csv") for number in count(1))
+    return next(path for path in paths if not path.exists() and path.resolve() != (taken and taken.resolve()))
+
+
+def _short(value: Any, most: int = 60) -> str:
+    text = ", ".join(map(str, value)) if isinstance(value, list) else " ".join(str(value).split())
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def _labels(summary: dict[str, Any]) -> list[str]:
+    from textstack.cli.display import table_lines
+    from textstack.insight.audit.spelling import Misspelling
+
+    wrong = summary["wrong_labels"]
+    lines = [
+        f"Wrong labels: {wrong['likely']:,} of {summary['rows']:,} are likely wrong. The model "
+        f"({summary['metric']} {summary['cv_score']:.3f}) prefers another label for {wrong['doubted']:,}, "
+        f"ranked in {summary['files']['labels']}"
+    ]
+    if rows := [
+        [e["row"], _short(e["label"], 30), _short(e["suggested"], 30), e["p_label"], _short(e["text"])]
+        for e in wrong["first"][:10]
+    ]:
+        lines.append(table_lines(["row", "label", "suggested", "p_label", "text"], rows))
+    slips = [Misspelling(**slip).message for slip in summary["misspellings"]]
+    return ["\n".join(lines), "\n  ".join(["Misspelt labels:" + " none." * (not slips), *slips])]
+
+
+def _repeats(summary: dict[str, Any]) -> list[str]:
+    from textstack.cli.display import table_lines
+
+    conflicts, copies, listed = summary["conflicts"], summary["duplicates"], summary["files"]["duplicates"]
+    contradictions = "Identical texts with different labels: none."
+    if conflicts["texts"]:
+        rows = [[_short(e[key], 40) for key in ("rows", "labels", "text")] for e in conflicts["first"][:5]]
+        contradictions = (
+            f"Identical texts with different labels: {conflicts['texts']:,}, in {conflicts['rows']:,} rows.\n"
+            + table_lines(["rows", "labels", "text"], rows)
+        )
+    duplicates = "Duplicates and near-duplicates: none."
+    if copies["first"]:
+        duplicates = (
+            f"Duplicates: {copies['identical']:,} rows repeat an earlier row's text.\n"
+            f"Near-duplicates: {copies['near']:,} more nearly do, {copies['near_with_other_label']:,} of them "
+            "with another label. " + (f"All are in {listed}" if listed else "--duplicates FILE lists all.")
+        )
+    return [contradictions, duplicates]
+
+
+def _columns(summary: dict[str, Any]) -> list[str]:
+    lines = [
+        f'"{leak["column"]}" alone removes {leak["figure"]:.1%} of the errors of guessing the commonest class. '
+        + ("It is used, as you asked." if leak["used"] else "It is left out.")
+        for leak in summary["giveaways"]
+    ]
+    return ["\n  ".join(["Columns that give the label away:" + " none." * (not lines), *lines])]
+
+
+def _test(test: dict[str, Any] | None) -> list[str]:
+    from textstack.base.errors import listed
+
+    if test is None:
+        return []
+    overlap, drift = test["overlap"], test["drift"]
+    lines = [f'In "{shift["column"]}", {shift["detail"]}.' for shift in drift["shifts"]]
+    if unseen := [f'"{name}" ({rows:,})' for name, rows in drift["unseen_labels"].items()]:
+        lines.append(f"Labels that training lacks: {listed(unseen, 10)}.")
+    heading = "Drift of the test file:" + " no column differs clearly." * (not lines)
+    if drift["auc"] is not None:
+        lines.append(
+            f"A model tells test texts from training texts with AUC {drift['auc']:.2f} (0.5 is chance)."
+        )
+    return [
+        f"Overlap: {overlap['identical']:,} of {test['rows']:,} test rows have the text of a training row, "
+        f"and {overlap['near']:,} more nearly do.",
+        "\n  ".join([heading, *lines]),
+    ]
