@@ -14,6 +14,7 @@ from textstack.base.options import Options
 from textstack.base.progress import Deadline, Reporter
 from textstack.base.workers import workers_for
 from textstack.insight.explain import Explanations, explain
+from textstack.insight.report import Report, render
 from textstack.pipeline.dataset import make_dataset
 from textstack.pipeline.train import train
 from textstack.table.frames import as_frame, as_labels, distinct_names, find_column, without
@@ -121,6 +122,11 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         """The content of `oof.csv`."""
         self._fitted()
         return pl.concat(self.run_.out_of_fold())
+
+    def report(self) -> Report:
+        """The page that `textstack train` writes. A notebook shows it, and `.save(path)` writes it."""
+        self._fitted()
+        return Report(render(self.run_))
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the model folder, for `load` and the command line."""

@@ -27,6 +27,10 @@ def run_training(options: Options, started: float, as_json: bool) -> None:
 
     def finish(run: Run, test: pl.DataFrame | None, draft: Path) -> None:
         run.log.append(_scores(run))
+        if not options.no_report:
+            from textstack.insight.report import Report, render
+
+            Report(render(run)).save(draft / "report.html")
 
     with compile_notice(display), workers_for(options.threads, options.cluster, display) as workers:
         warm_up(options)
