@@ -1,7 +1,6 @@
 """Choose the class and the method, and put each row's explanation together."""
 
 from collections.abc import Iterator, Sequence
-from datetime import datetime, timedelta
 from typing import Any
 
 import numpy as np
@@ -126,8 +125,7 @@ class Explainer:
             if name in weights:
                 value = features.column(name)[row]
                 if role == "date" and value is not None:
-                    moment = datetime(1970, 1, 1) + timedelta(seconds=round(value * 86_400))
-                    value = str(moment).removesuffix(" 00:00:00")
+                    value = str(np.datetime64(round(value * 86_400), "s")).removesuffix("T00:00:00")
                 parts.append(Part(name, role, value, weights[name], spans.get(name, ())))
         return tuple(parts)
 
