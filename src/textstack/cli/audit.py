@@ -120,15 +120,15 @@ def _repeats(summary: dict[str, Any]) -> list[str]:
     if copies["first"]:
         duplicates = (
             f"Duplicates: {copies['identical']:,} rows repeat an earlier row's text.\n"
-            f"Near-duplicates: {copies['near']:,} more nearly do, {copies['near_with_other_label']:,} of them "
-            "with another label. " + (f"All are in {listed}" if listed else "--duplicates FILE lists all.")
+            f"Near-duplicates: {copies['near']:,} more nearly do, {copies['near_with_other_label']:,} of "
+            "them with another label. " + (f"All are in {listed}" if listed else "--duplicates FILE lists all.")
         )
     return [contradictions, duplicates]
 
 
 def _columns(summary: dict[str, Any]) -> list[str]:
     lines = [
-        f'"{leak["column"]}" alone removes {leak["figure"]:.1%} of the errors of guessing the commonest class. '
+        f'"{leak["column"]}" alone removes {leak["figure"]:.1%} of the errors of a constant guess. '
         + ("It is used, as you asked." if leak["used"] else "It is left out.")
         for leak in summary["giveaways"]
     ]

@@ -14,6 +14,7 @@ from textstack.base.options import Options
 from textstack.base.progress import Deadline
 from textstack.base.workers import workers_for
 from textstack.cli.display import Display, class_table, print_json, printable, table_lines
+from textstack.insight.audit.alarms import serious
 from textstack.insight.runs import record_run
 from textstack.pipeline.files import Saved, train_files
 from textstack.pipeline.run import Run
@@ -26,6 +27,8 @@ def run_training(options: Options, started: float, as_json: bool) -> None:
     display = Display()
 
     def finish(run: Run, test: pl.DataFrame | None, draft: Path) -> None:
+        for finding in serious(run, test):
+            display.warn(finding)
         run.log.append(_scores(run))
         if not options.no_report:
             from textstack.insight.report import Report, render

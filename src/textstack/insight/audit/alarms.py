@@ -13,7 +13,7 @@ from textstack.pipeline.run import Run
 
 _OUTVOTED = 0.03
 _OVERLAP = 0.03
-_DRIFT = 0.25
+_DRIFT = {"words": 0.25, "values": 0.25, "length": 0.4}
 _FEWEST_ROWS = 5
 _SAMPLE_ROWS = 1_000
 _SHOWN = 5
@@ -75,7 +75,7 @@ def _drift(dataset: Dataset, test: pl.DataFrame) -> list[str]:
     large = [
         shift
         for shift in shifts(dataset, test, _SAMPLE_ROWS)
-        if shift.exceeds(_DRIFT) and shift.column not in dataset.layout.dates
+        if shift.exceeds(_DRIFT[shift.measure]) and shift.column not in dataset.layout.dates
     ]
     if not large:
         return []

@@ -105,7 +105,7 @@ def _copies(
 
 
 def _other_giveaways(dataset: Dataset) -> list[Giveaway]:
-    """Among the columns that training does not check: those given a role, and those unused for other reasons."""
+    """Among the columns that training does not check: those given a role, and the unused ones."""
     known = {leak.column for leak in dataset.giveaways}
     columns = [
         Column(column.name, "category") if column.role == "ignored" else replace(column, chosen=False)

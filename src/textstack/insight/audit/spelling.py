@@ -29,8 +29,8 @@ class Misspelling:
     @property
     def message(self) -> str:
         return (
-            f'The label "{self.label}" ({self.rows:,} of the rows) looks like a misspelling of "{self.meant}" '
-            f"({self.meant_rows:,}). It is a class of its own until it is corrected in the table."
+            f'The label "{self.label}" ({self.rows:,} of the rows) looks like a misspelling of '
+            f'"{self.meant}" ({self.meant_rows:,}). It is a class of its own until it is corrected.'
         )
 
 
