@@ -52,6 +52,17 @@ class Workers:
         """
         return self.each(lambda item: function(shared, item), items)
 
+    def stream(
+        self, function: Callable[[Shared, Item], Result], shared: Shared, items: Iterable[Item]
+    ) -> Iterator[Result]:
+        """Like `map`, but only a few items are in memory at once. Locally, one at a time."""
+        return (function(shared, item) for item in items)
+
+    @property
+    def slots(self) -> int:
+        """How many of a `map`'s items can run at once."""
+        return self.threads
+
     def ranges(self, rows: int, least: int = 256) -> list[tuple[int, int]]:
         """Split `rows` into (start, stop) ranges of at least `least` rows, a few for each thread."""
         parts = max(1, min(2 * self.threads, rows // least))

@@ -48,6 +48,14 @@ class Sparse:
         entries = np.repeat(self.starts - starts, lengths) + np.arange(lengths.sum())
         return Sparse(starts, stops, self.indices[entries], self.values[entries], self.width)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Without the gaps, which hold other rows or uninitialised memory. In parts, to spare memory."""
+        step = max(1, len(self) * (1 << 20) // max(1, int(self.lengths.sum())))
+        parts = [self[start : start + step].compact() for start in range(0, max(1, len(self)), step)]
+        indices, values = (np.concatenate([part.arrays[which] for part in parts]) for which in (2, 3))
+        stops = np.cumsum(self.lengths)
+        return Sparse, (stops - self.lengths, stops, indices, values, self.width)
+
     def to_scipy(self, sort: bool = True) -> Any:
         """A `scipy.sparse.csr_matrix`, by default with sorted indices."""
         from scipy.sparse import csr_matrix

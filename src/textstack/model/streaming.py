@@ -53,8 +53,10 @@ def predict_file(
 
     def predicted() -> Iterator[pl.DataFrame]:
         with reporter.task("Predicting", 0) if out else nullcontext():
-            for frame in batches(model, data, reading, reporter):
-                predictions, given = predictor.batch(frame, reporter, workers)
+            shared, frames = (predictor, reporter, workers), batches(model, data, reading, reporter)
+            for predictions, given, warnings in workers.stream(_batch, shared, frames):
+                for warning in warnings:
+                    reporter.warn(warning)
                 counts[:] += given
                 yield predictions
 
@@ -64,6 +66,14 @@ def predict_file(
         return write_table(chain([first], parts), out, predictor.free_text(first)), counts
     whole = pl.concat([first, *parts], how="vertical_relaxed")
     return write_table([like(shape, whole, model.schema.ids(whole), model.target, model.metric)], out), counts
+
+
+def _batch(
+    shared: tuple[Predictor, Reporter, Workers], frame: pl.DataFrame
+) -> tuple[pl.DataFrame, np.ndarray, list[str]]:
+    """With the warnings so far, because on a cluster nobody sees the reporter."""
+    predictor, reporter, workers = shared
+    return *predictor.batch(frame, reporter, workers), list(reporter.warnings)
 
 
 def renumbered(frame: pl.DataFrame, schema: Schema, label: str) -> pl.DataFrame:
