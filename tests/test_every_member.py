@@ -17,7 +17,7 @@ SMALL = {
         name: {"n_estimators": 8}
         for name in ("random-forest", "extra-trees", "adaboost", "gradient-boosting")
     },
-    **{name: {"max_iter": 50, "other_columns": False} for name in ("mlp", "softmax")},
+    **{name: {"max_iter": 50, "columns": ["text"]} for name in ("mlp", "softmax")},
 }
 BLIND = {"random", "columns"}
 """The toy table's label is in its text, which these do not use."""

@@ -123,9 +123,11 @@ def test_a_network_keeps_the_epoch_that_is_best_on_its_stopping_rows():
 def test_settings_reach_the_estimator_and_the_features():
     assert zoo_member("adaboost", {"max_depth": 5}).estimator().estimator.max_depth == 5
     assert isinstance(zoo_member("naive-bayes", {"distribution": "gaussian"}).estimator(), GaussianNB)
-    member = zoo_member("naive-bayes", {"tfidf": "chars", "longest": 3, "other_columns": False})
+    member = zoo_member("naive-bayes", {"tfidf": "chars", "longest": 3, "columns": ["text"]})
     (vocabulary,) = member.fit(toy_job()).scorer.parts[0].vocabularies
-    assert (vocabulary.blocks[0].source.unit, vocabulary.blocks[0].source.longest) == ("chars", 3)
+    assert [(b.source.column, b.source.unit, b.source.longest) for b in vocabulary.blocks] == [
+        ("text", "chars", 3)
+    ]
 
 
 @pytest.mark.parametrize(

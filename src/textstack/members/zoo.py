@@ -16,7 +16,13 @@ from textstack.members.zoo_export import takes_sparse
 from textstack.members.zoo_models import Predictor
 from textstack.members.zoo_splits import Recipe, fit_recipe, joined_tfidf
 
-SHARED_SETTINGS = {"tfidf": "words", "longest": 1, "min_rows": 2, "other_columns": True, "max_hours": 1.0}
+SHARED_SETTINGS: dict[str, Any] = {
+    "tfidf": "words",
+    "longest": 1,
+    "min_rows": 2,
+    "columns": None,
+    "max_hours": 1.0,
+}
 """What every zoo member takes besides its estimator's own parameters."""
 _MANAGED = {"estimator", "n_jobs", "oob_score", "probability", "validation_fraction", "verbose", "warm_start"}
 _MOST_DENSE_BYTES = 2 << 30
@@ -121,7 +127,7 @@ class Zoo(Member):
         return self._core_seconds(job) / min(job.workers.threads, len(job.validation.splits))
 
     def text_only(self, layout: Layout) -> bool:
-        return not (layout.others and self._shared("other_columns"))
+        return not layout.others or self._shared("columns") is not None
 
     def search_space(self) -> dict[str, tuple[float, float]]:
         return dict(self._animal.space)
@@ -215,7 +221,10 @@ def zoo_member(name: str, settings: Mapping[str, Any]) -> Member:
             "a whole number from 1 to 6",
         ),
         "min_rows": (type(shared["min_rows"]) is int and shared["min_rows"] >= 1, "a whole number from 1 up"),
-        "other_columns": (type(shared["other_columns"]) is bool, "true or false"),
+        "columns": (
+            isinstance(shared["columns"], list | tuple | None),
+            'a list of text columns, such as ["review"]',
+        ),
         "max_hours": (
             type(shared["max_hours"]) in (int, float) and shared["max_hours"] > 0,
             "a number above 0",
@@ -242,8 +251,12 @@ def estimator_member(estimator: Any) -> Member:
 
 def _vocabularies(job: Job, settings: Mapping[str, Any]) -> tuple[Vocabulary, ...]:
     shared: dict[str, Any] = {**SHARED_SETTINGS, **settings}
-    views = [View(shared["tfidf"], job.features.layout.texts, shared["longest"])]
-    views += [View("columns")] if shared["other_columns"] else []
+    texts, chosen = job.features.layout.texts, shared["columns"]
+    for column in chosen or ():
+        if column not in texts:
+            raise unknown("text column", str(column), texts, 'the setting "columns"')
+    views = [View(shared["tfidf"], tuple(chosen or texts), shared["longest"])]
+    views += [View("columns")] if chosen is None else []
     for min_rows in (shared["min_rows"], 1):
         learnt = [job.features.learn(learn_vocabulary, view, min_rows) for view in views]
         if found := tuple(vocabulary for vocabulary in learnt if vocabulary.width):
