@@ -11,7 +11,7 @@ from textstack.training.sweep import confidence
 
 MOST_IN_MATRIX = 100
 MOST_CURVES = 300
-MOST_FEATURES = 15
+MOST_FEATURES = 12
 MOST_MISTAKES = 25
 LONGEST_TEXT = 400
 _CHUNK = 1 << 16
@@ -34,7 +34,8 @@ def folds(held: Held) -> list[dict[str, Any]]:
             for values in (counts.precision, counts.recall)
         )
         part = held.part(run.fold_names[fold], entries)
-        found.append({**vars(part), "precision": precision, "recall": recall})
+        auc = held.score(entries, "auc") if held.target.kind == "binary" else None
+        found.append({**vars(part), "auc": auc, "precision": precision, "recall": recall})
     return found
 
 

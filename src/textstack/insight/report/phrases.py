@@ -3,6 +3,7 @@
 They are counted on a sample of the texts, so they do not depend on which members ran.
 """
 
+import math
 import re
 import unicodedata
 from collections.abc import Iterator
@@ -28,11 +29,13 @@ _LONGER = 0.15
 """The bonus for each word, so that "credit card" comes before a "credit" that is hardly commoner."""
 _EXAMPLES = 24
 _AGREEING = 0.75
+_OFTEN = 0.3
 
 # Thai, Lao, Myanmar and Khmer: no spaces between words, and a character is less than a syllable.
 _SPELT = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"
-_UNSPACED = f"{_SPELT}\u3005\u3041-\u30fa\u30fc\u3400-\u9fff"
+_UNSPACED = re.compile(f"[{_SPELT}\u3005\u3041-\u30fa\u30fc\u3400-\u9fff]")
 _VOWELS_BEFORE, _VOWELS_AFTER = "เแโใไເແໂໃໄ\u0e31\u0eb1\u17d2", "ะาๅະາ"
+_SCRAP = ("", "", "")
 _APOSTROPHES = "'’"
 
 
@@ -43,6 +46,9 @@ class Phrase:
     """The share of the class's sampled rows that have it."""
     outside: float
     """The same for the other sampled rows."""
+    before: str
+    after: str
+    """In a script without spaces, what often adjoins it. The page uses these to finish a cut word."""
 
 
 def telling_phrases(held: Held) -> dict[str, dict[str, list[Phrase]]]:
@@ -117,9 +123,12 @@ class _Column:
             own = set(examples)
             if any(len(own & other) > _AGREEING * len(own | other) for other in covered):
                 continue
-            text = self._read(grams, key, examples)
+            # Normalising splits one Thai vowel in two, which fonts then draw badly.
+            before, text, after = (
+                part.replace("\u0e4d\u0e32", "\u0e33") for part in self._read(grams, key, examples)
+            )
             if text and not any(_overlap(text, other.text) for other in found):
-                found.append(Phrase(text, inside, outside))
+                found.append(Phrase(text, inside, outside, before, after))
                 covered.append(own)
                 if len(found) == most:
                     break
@@ -144,26 +153,21 @@ class _Column:
             having = np.searchsorted(own[source].stops, np.flatnonzero(own[source].indices == key), "right")
             yield self.sources[source], key, rows[having].tolist(), *shares
 
-    def _read(self, grams: Grams, key: int, rows: list[int]) -> str:
-        """The n-gram as a reader would quote it, or "" if it is only a scrap."""
+    def _read(self, grams: Grams, key: int, rows: list[int]) -> tuple[str, str, str]:
+        """The n-gram as a reader would quote it, or "" for a scrap, between its usual neighbours."""
         keys, spans = grams.spans(self.text, rows[0])
-        start, stop = spans[(keys == key).argmax()]
+        start, stop = spans[(keys == key).argmax()].tolist()
         whole = self._string(rows[0])
         text = whole[start:stop]
         if grams.unit == "chars" and not re.fullmatch(f"[{_SPELT}]{{3,}}", text):
-            return ""
-        if re.search(f"[{_UNSPACED}]", text):
-            sides = [self._string(row).partition(text) for row in rows[:_EXAMPLES]]
-            before = _usual([side[0][:-13:-1] for side in sides])[::-1]
-            text = _whole_syllables(before + text + _usual([side[2][:12] for side in sides]))
-        elif whole[start - 1] in _APOSTROPHES and whole[start - 2].isalpha():
-            return ""
-        elif ending := re.match(f"[{_APOSTROPHES}][^\\W\\d]+", whole[stop:]):
+            return _SCRAP
+        if _UNSPACED.search(text):
+            return _grown(text, [self._string(row) for row in rows[:_EXAMPLES]])
+        if whole[start - 1] in _APOSTROPHES and whole[start - 2].isalpha():
+            return _SCRAP
+        if ending := re.match(f"[{_APOSTROPHES}][^\\W\\d]+", whole[stop:]):
             text += ending[0]
-        edges = {unicodedata.category(end)[0] for end in text[:1] + text[-1:]}
-        if "P" in edges and text not in ("?", "!") and not re.fullmatch(r"[#@]\w+", text):
-            return ""
-        return text
+        return _SCRAP if _ragged(text) else ("", text, "")
 
     def _string(self, row: int) -> str:
         if row not in self.strings:
@@ -192,25 +196,40 @@ def _merit(inside: np.ndarray, outside: np.ndarray, rows: int, others: int) -> n
     return np.where(evidence >= _LEAST_EVIDENCE, np.maximum(lift - np.log(2), 0) * np.sqrt(inside), 0)
 
 
-def _usual(continuations: list[str]) -> str:
-    """The longest run of unspaced script that most of them start with. It turns a scrap into a word."""
-    ordered = sorted(continuations)
-    reach = int(np.ceil(_AGREEING * len(ordered))) - 1
+def _grown(text: str, examples: list[str]) -> tuple[str, str, str]:
+    """A piece of unspaced script with what nearly always adjoins it, and then what often does."""
+    sides = [example.partition(text) for example in examples]
+    lefts, rights = sorted(side[0][:-13:-1] for side in sides), sorted(side[2][:12] for side in sides)
+    left, right = _usual(lefts, _AGREEING), _usual(rights, _AGREEING)
+    before, after = (
+        _usual([each[len(taken) :] for each in ordered if each.startswith(taken)], _OFTEN)
+        for ordered, taken in ((lefts, left), (rights, right))
+    )
+    text = left[::-1] + text + right
+    return _SCRAP if _ragged(text) else (before[::-1], text, after)
+
+
+def _usual(ordered: list[str], share: float) -> str:
+    """The longest run of unspaced script that this share of some sorted strings start with."""
     size, shared = 1, ""
-    for first, last in zip(ordered, ordered[reach:], strict=False):
-        while size <= len(first) and first[:size] == last[:size]:
+    for first, last in zip(ordered, ordered[math.ceil(share * len(ordered)) - 1 :], strict=False):
+        while size <= len(first) and first[:size] == last[:size] and _UNSPACED.match(first, size - 1):
             size, shared = size + 1, first[:size]
-    return re.split(f"[^{_UNSPACED}]", shared, maxsplit=1)[0]
+    return shared
 
 
-def _whole_syllables(text: str) -> str:
-    """The text, unless it starts or ends in the middle of a syllable."""
-    broken = text[0] in _VOWELS_AFTER or unicodedata.category(text[0])[0] == "M" or text[-1] in _VOWELS_BEFORE
-    return "" if broken else text
+def _ragged(text: str) -> bool:
+    """Whether it starts or ends with stray punctuation, or in the middle of a syllable."""
+    if text in ("?", "!") or re.fullmatch(r"[#@]\w+", text):
+        return False
+    first, last = unicodedata.category(text[0])[0], unicodedata.category(text[-1])[0]
+    return first in "MP" or last == "P" or text[0] in _VOWELS_AFTER or text[-1] in _VOWELS_BEFORE
 
 
 def _overlap(first: str, second: str) -> bool:
-    """Whether one holds the other, as whole words where the script has spaces."""
-    if not re.search(f"[{_UNSPACED}]", first):
-        first, second = f" {first} ", f" {second} "
-    return first in second or second in first
+    """Whether one holds the other: as whole words where the script has spaces, else at least nearly."""
+    short, long = sorted((first, second), key=len)
+    if not _UNSPACED.search(short):
+        return f" {short} " in f" {long} "
+    spare = len(short) // 4
+    return any(short[cut : len(short) - spare + cut] in long for cut in range(spare + 1))

@@ -124,9 +124,26 @@ function sortBy(heading) {
   body.append(...[...body.rows].sort((a, b) => sign * compare(a, b)));
 }
 
+// A phrase in a script without spaces may stop inside a word. The browser has a dictionary to finish it.
+function finishWords(phrase, segmenter) {
+  const { before, after } = phrase.dataset;
+  const text = before + phrase.textContent + after;
+  const words = segmenter.segment(text);
+  const end = text.length - after.length;
+  const [first, last] = [words.containing(before.length), words.containing(end - 1)];
+  const rest = (part) => Object.assign(document.createElement("span"), { className: "rest", textContent: part });
+  phrase.prepend(rest(before.slice(first.index)));
+  phrase.append(rest(text.slice(end, last.index + last.segment.length)));
+}
+
 byId("series").onchange = byId("reset").onclick = showSeries;
 showSeries();
 showAnswered();
+
+if (Intl.Segmenter) {
+  const segmenter = new Intl.Segmenter(undefined, { granularity: "word" });
+  for (const phrase of document.querySelectorAll("[data-before]")) finishWords(phrase, segmenter);
+}
 
 for (const heading of document.querySelectorAll(".sortable thead th")) {
   heading.tabIndex = 0;
