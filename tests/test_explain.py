@@ -80,6 +80,13 @@ def test_linear_contributions_sum_to_the_models_score(name):
             assert part.weight == pytest.approx(sum(span.weight for span in part.spans))
 
 
+def test_contributions_sum_where_n_grams_share_a_bucket():
+    classifier, table = trained("binary")
+    noise = "".join(np.random.default_rng(0).choice(list("abcdefghijklmnopqrstuvwxyz "), 5000))
+    [found] = classifier.explain(" ".join([*table["text"].head(30), noise]), member="chars-nb")
+    assert found.base + found.columns[0].weight == pytest.approx(found.score, abs=1e-4)
+
+
 def test_both_kinds_of_pair_are_covered_and_their_overlap_counts():
     for name, symmetric in (("pairs", True), ("unequal pairs", False)):
         classifier, table = trained(name)
@@ -120,13 +127,16 @@ def test_spans_lie_in_the_text_as_it_was_written(method):
 
 @pytest.mark.parametrize("method", ["exact", "occlusion"])
 def test_characters_of_an_unspaced_script_join_into_a_word(method):
-    [found] = trained("chinese")[0].explain("今天的饭菜美味送到了", method=method)
-    assert (found.label, found.strongest(1)[0][1].text) == (1, "美味")
+    # With kana in it, the text is taken for Japanese, for which there is no dictionary.
+    for found in trained("chinese")[0].explain(["今天的饭菜美味送到了", "これは美味です"], method=method):
+        assert (found.label, found.strongest(1)[0][1].text) == (1, "美味")
 
 
 @settings(max_examples=150, deadline=None, derandomize=True, database=None)
 @given(
-    st.text(st.characters(exclude_categories=["Cs", "Cn"]) | st.sampled_from("ｶﾞㄱㅏ㉠e\u0301´ 'เกำ\u200d🇩ß"))
+    st.text(
+        st.characters(exclude_categories=["Cs", "Cn"]) | st.sampled_from("ｶﾞㄱㅏ㉠e\u0301´ 'เกำ\u200d🇩ß美味")
+    )
 )
 @example("㉠ㅏ ｶﾞ <\u0338 \u0301 \u0b47\u0b3e น้ำ")
 def test_pieces_normalise_alone_as_they_do_together(text):

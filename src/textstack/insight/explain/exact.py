@@ -57,8 +57,9 @@ class LinearForm:
         shares = Shares(features, row)
         for vocabulary, scorers in self.terms.items():
             columns, values = _row(features.get(tfidf, vocabulary), row)
-            order = np.argsort(columns)
-            columns, values = columns[order], values[order]
+            # Two n-grams of a row can hash to one column.
+            columns, places = np.unique(columns, return_inverse=True)
+            values = np.bincount(places, values)
             terms = values * sum(scorer.weights[columns] @ (scale * direction) for scorer, scale in scorers)
             offsets = vocabulary.offsets
             edges = np.searchsorted(columns, offsets)

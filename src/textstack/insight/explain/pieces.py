@@ -24,13 +24,14 @@ _SPECIAL = {
     **dict.fromkeys(map(chr, range(0x1F3FB, 0x1F400)), "m"),
 }
 _UNSPACED = ("THAI", "LAO", "KHMER", "MYANMAR")
+_HAN, _KANA = re.compile("[\u4e00-\u9fff]+"), re.compile("[\u3041-\u3096]")
 _LONGEST_RUN = 8
 _ALIKE = 3
 
 
 @dataclass(frozen=True, eq=False)
 class Pieces:
-    """Words, symbols, and single characters of the scripts that have no spaces. White space is in none."""
+    """Words and symbols, or single characters where words cannot be told apart. White space is in none."""
 
     text: str
     bounds: np.ndarray
@@ -72,9 +73,17 @@ class Pieces:
 
 
 def cut(text: str) -> Pieces:
-    found = list(_PIECE.finditer(text.translate({ord(c): _kind(c) for c in set(text)})))
+    marked = text if _KANA.search(text) else _HAN.sub(_chinese_words, text)
+    found = list(_PIECE.finditer(marked.translate({ord(c): _kind(c) for c in set(marked)})))
     bounds = np.array([match.span() for match in found], np.int64).reshape(-1, 2)
     return Pieces(text, bounds, np.array([match.lastgroup is not None for match in found], bool))
+
+
+def _chinese_words(run: re.Match[str]) -> str:
+    """A stand-in of the same length, in which each word is a symbol with marks, and so one piece."""
+    import rjieba
+
+    return "".join("#" + "\u0301" * (len(word) - 1) for word in rjieba.cut(run[0]))
 
 
 @lru_cache(maxsize=1 << 14)
