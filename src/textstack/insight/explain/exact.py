@@ -11,6 +11,7 @@ import numpy as np
 
 from textstack.features.columns import Cells, OverlapBins
 from textstack.features.grams import SIZE, Grams
+from textstack.features.masks import Masked
 from textstack.features.matrix import Block, Vocabulary, tfidf
 from textstack.features.pairs import _SECOND, Compared
 from textstack.features.sparse import Sparse
@@ -26,7 +27,7 @@ from textstack.training.stack import Head
 
 @dataclass(frozen=True, eq=False)
 class LinearForm:
-    """A head's scores are `bias` plus, for each scorer, `tfidf @ scorer.weights * scale`."""
+    """A head's scores are `bias` plus, for each scorer, `tfidf @ scorer.weights() * share`."""
 
     terms: dict[Vocabulary, list[tuple[LinearScorer, np.ndarray]]]
     bias: np.ndarray
@@ -48,7 +49,7 @@ class LinearForm:
             scorer = model.scorers[name]
             if not isinstance(scorer, LinearScorer):
                 return None
-            terms[scorer.vocabulary].append((scorer, share * scorer.step))
+            terms[scorer.vocabulary].append((scorer, share))
             bias += share * scorer.bias
         return cls(dict(terms), bias)
 
@@ -60,7 +61,7 @@ class LinearForm:
             # Two n-grams of a row can hash to one column.
             columns, places = np.unique(columns, return_inverse=True)
             values = np.bincount(places, values)
-            terms = values * sum(scorer.weights[columns] @ (scale * direction) for scorer, scale in scorers)
+            terms = values * sum(scorer.weights(columns) @ (share * direction) for scorer, share in scorers)
             offsets = vocabulary.offsets
             edges = np.searchsorted(columns, offsets)
             for block, offset, low, high in zip(vocabulary.blocks, offsets, edges, edges[1:], strict=False):
@@ -76,7 +77,7 @@ class Shares:
     features: Features
     row: int
     cells: dict[str | Pair, float] = field(default_factory=lambda: defaultdict(float))
-    """For each column that is not text, and for each pair's overlap."""
+    """For each column that is not text, and for how each pair overlaps."""
     _characters: dict[str, np.ndarray] = field(default_factory=dict)
 
     def add(self, block: Block, buckets: np.ndarray, terms: np.ndarray) -> None:
@@ -89,7 +90,7 @@ class Shares:
             known = (buckets[places] == wanted) & counted
             return known * terms[places] / np.maximum(np.bincount(places, known)[places], 1)
 
-        if isinstance(source, OverlapBins):
+        if isinstance(source, OverlapBins | Masked):
             self.cells[source.pair] += float(terms.sum())
         elif isinstance(source, Cells):
             amounts = shared(_row(source.keys(self.features), self.row)[0])
