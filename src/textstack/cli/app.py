@@ -8,6 +8,7 @@ from textstack import __version__
 from textstack.cli.audit import audit
 from textstack.cli.evaluate import evaluate
 from textstack.cli.explain import explain
+from textstack.cli.export import export
 from textstack.cli.predict import predict
 from textstack.cli.runs import runs
 from textstack.cli.serve import serve
@@ -35,5 +36,5 @@ def textstack(
     """Turn a labelled table of text, in any language, into a classifier."""
 
 
-for command in (train, predict, evaluate, thresholds, explain, audit, serve, runs):
+for command in (train, predict, evaluate, thresholds, explain, audit, serve, runs, export):
     app.command()(command)

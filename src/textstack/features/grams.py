@@ -51,20 +51,24 @@ class Grams(Stored):
 
 def count_grams(features: Features, grams: Grams) -> Sparse:
     text = features.get(texts, grams.column)
-    room = text.lengths * (grams.longest + grams.gap)
+    return count_points(features, text, grams.unit == "words", grams.longest, grams.gap)
+
+
+def word_sequences(features: Features, column: str) -> Sparse:
+    """The key of each word of a text, in order and with repeats."""
+    return count_points(features, features.get(texts, column), words=True, longest=1, distinct=False)
+
+
+def count_points(
+    features: Features, text: Texts, words: bool, longest: int, gap: int = 0, distinct: bool = True
+) -> Sparse:
+    room = text.lengths * (longest + gap)
 
     def fill(rows: slice, out: Sparse) -> None:
         most = int(room[rows].max())
-        _count(
-            (text.starts[rows], text.stops[rows], text.points),
-            grams.unit == "words",
-            grams.longest,
-            grams.gap,
-            np.empty(most, np.uint32),
-            np.empty((0, 2), np.int32),
-            slot_table(most),
-            out.arrays,
-        )
+        scratch = np.empty(most, np.uint32), np.empty((0, 2), np.int32), slot_table(most)
+        some = text.starts[rows], text.stops[rows], text.points
+        _count(some, words, longest, gap, distinct, *scratch, out.arrays)
 
     return fill_rows(features.workers, room, np.uint8, fill)
 
@@ -155,12 +159,13 @@ def _count(
     words: bool,
     longest: int,
     gap: int,
+    distinct: bool,
     emitted: np.ndarray,
     no_spans: np.ndarray,
     slots: np.ndarray,
     out: tuple[np.ndarray, ...],
 ) -> None:
-    """Write each text's distinct keys, in order of first appearance, with their counts."""
+    """Write each text's keys in order of appearance: if `distinct`, each once and with its count."""
     text_starts, text_stops, points = text
     starts, stops, keys, counts = out
     size = starts[0]
@@ -170,7 +175,7 @@ def _count(
         start = starts[row] = size
         for key in emitted[:found]:
             slot = find_slot(slots, mask, keys, start, key)
-            if slots[slot] < start:
+            if slots[slot] < start or not distinct:
                 slots[slot] = size
                 keys[size] = key
                 counts[size] = 1

@@ -10,11 +10,14 @@ from textstack.base.kernels import kernel
 from textstack.base.stored import Stored
 from textstack.features.columns import Cells, OverlapBins, learn_cells
 from textstack.features.grams import Grams
+from textstack.features.masks import Masked
 from textstack.features.pairs import Compared
 from textstack.features.sparse import Sparse, fill_rows
 from textstack.features.store import Features, Pair
 
-Source = Grams | Compared | OverlapBins | Cells
+Source = Grams | Compared | Masked | OverlapBins | Cells
+Part = Literal["shared", "unshared", "overlap", "masked"]
+PARTS: tuple[Part, ...] = ("shared", "unshared", "overlap")
 
 MOST_COLUMNS = 1 << 21
 _SUBLINEAR = (1 + np.log(np.maximum(np.arange(256), 1))).astype(np.float32)
@@ -22,21 +25,27 @@ _SUBLINEAR = (1 + np.log(np.maximum(np.arange(256), 1))).astype(np.float32)
 
 @dataclass(frozen=True)
 class View:
-    """Which keys a matrix is made of: n-grams of `columns` and comparisons of `pairs`, or the other columns."""
+    """Which keys a matrix has: n-grams of `columns` and `parts` of `pairs`, or else the other columns."""
 
     unit: Literal["chars", "words", "columns"]
     columns: tuple[str, ...] = ()
     longest: int = 1
     pairs: tuple[Pair, ...] = ()
     gap: int = 0
+    parts: tuple[Part, ...] = PARTS
 
     def sources(self, features: Features) -> list[Source]:
         if self.unit == "columns":
             return [features.learn(learn_cells)] if features.layout.others else []
         found: list[Source] = [Grams(column, self.unit, self.longest, self.gap) for column in self.columns]
         for pair in self.pairs:
-            found += [Compared(pair, part, self.unit, self.longest) for part in ("shared", "unshared")]
-            found.append(OverlapBins(pair, self.unit, self.longest))
+            sources: dict[Part, Source] = {
+                "shared": Compared(pair, "shared", self.unit, self.longest),
+                "unshared": Compared(pair, "unshared", self.unit, self.longest),
+                "overlap": OverlapBins(pair, self.unit, self.longest),
+                "masked": Masked(pair),
+            }
+            found += [sources[part] for part in self.parts]
         return found
 
 

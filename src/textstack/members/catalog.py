@@ -22,12 +22,17 @@ ZOO = (
     "softmax",
     "random",
 )
+_PAIR = {"unit": "words", "columns": ()}
 MEMBERS: dict[str, Entry] = {
     "chars-nb": ("linear:Linear", {"unit": "chars", "scaling": "nb"}),
     "chars-idf": ("linear:Linear", {"unit": "chars", "scaling": "idf", "longest": 3}),
     "words-nb": ("linear:Linear", {"unit": "words", "scaling": "nb"}),
-    "words-idf": ("linear:Linear", {"unit": "words", "scaling": "idf", "gap": 2}),
+    "words-idf": ("linear:Linear", {"unit": "words", "scaling": "idf", "gap": 2, "min_rows": 3}),
     "columns": ("linear:Linear", {"unit": "columns"}),
+    "pair-changes": ("linear:Linear", {**_PAIR, "scaling": "nb", "parts": ("unshared",)}),
+    "pair-overlap": ("linear:Linear", {**_PAIR, "longest": 1, "parts": ("unshared", "overlap")}),
+    "pair-masks": ("linear:Linear", {**_PAIR, "scaling": "nb", "parts": ("masked",)}),
+    "network": ("network:Network", {}),
     "trees": ("trees:Trees", {}),
     "wide": ("wide:Wide", {}),
     "encoder": ("encoder:EncoderHead", {}),

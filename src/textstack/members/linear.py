@@ -8,7 +8,8 @@ import numpy as np
 from textstack.base.errors import TextstackError
 from textstack.base.kernels import kernel
 from textstack.base.progress import Deadline
-from textstack.features.matrix import MOST_COLUMNS, View, Vocabulary, learn_vocabulary, tfidf
+from textstack.base.workers import Workers
+from textstack.features.matrix import MOST_COLUMNS, PARTS, Part, View, Vocabulary, learn_vocabulary, tfidf
 from textstack.features.sparse import Sparse
 from textstack.features.store import Features, Layout
 from textstack.members.blend import LinearStacker
@@ -16,42 +17,55 @@ from textstack.members.lanes import LANES, lane_array
 from textstack.members.protocol import Fitted, Job, Member, Scorer, Unsuited, second_level
 from textstack.members.solver import naive_bayes_scales, solve
 from textstack.members.validation import Split
+from textstack.table.frames import find_name
 
 _MOST_WEIGHTS = 1 << 26
 """Columns times classes. With many classes, the rarest n-grams give way."""
-_LEVELS = 32767
+_LEVELS = 127
 
 
 @dataclass(frozen=True, eq=False)
 class LinearScorer(Scorer):
-    """`tfidf @ weights * step + bias`"""
+    """`tfidf @ weights + bias`, where a weight is `level * |level| * step`: one byte, finest near 0."""
 
     vocabulary: Vocabulary
-    weights: np.ndarray
-    """int16 `[columns, width]`"""
+    levels: np.ndarray
+    """int8 `[columns, width]`"""
     step: np.ndarray
     """float32 `[width]`"""
     bias: np.ndarray
     """float32 `[width]`"""
 
     def scores(self, features: Features) -> np.ndarray:
-        matrix = features.get(tfidf, self.vocabulary)
+        return self.apply(features.get(tfidf, self.vocabulary), features.workers)
+
+    def weights(self, columns: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """float32 `[columns, width]`"""
+        levels = self.levels[columns].astype(np.float32)
+        return levels * np.abs(levels) * self.step
+
+    def apply(self, matrix: Sparse, workers: Workers) -> np.ndarray:
         totals = np.zeros((len(matrix), len(self.bias)), np.float32)
-        features.workers.each(
-            lambda part: _multiply(matrix[slice(*part)].arrays, self.weights, totals[slice(*part)]),
-            features.workers.ranges(len(matrix)),
+        workers.each(
+            lambda part: _multiply(matrix[slice(*part)].arrays, self.levels, totals[slice(*part)]),
+            workers.ranges(len(matrix)),
         )
         return totals * self.step + self.bias
 
 
-def _scorer(vocabulary: Vocabulary, weights: np.ndarray) -> LinearScorer:
-    """From `[width, columns + 1]` weights, the last of which is the bias. `weights` is overwritten."""
-    bias, weights = weights[:, -1].copy(), weights[:, :-1]
-    step = np.maximum(weights.max(axis=1, initial=1e-12), -weights.min(axis=1, initial=0)) / np.float32(
-        _LEVELS
-    )
-    weights /= step[:, None]
-    return LinearScorer(vocabulary, np.rint(weights, out=weights).T.astype(np.int16, order="C"), step, bias)
+def quantised(vocabulary: Vocabulary, weights: np.ndarray) -> LinearScorer:
+    """From float32 `[width, columns + 1]` weights, the last of which is the bias."""
+    levels = np.empty((weights.shape[1] - 1, len(weights)), np.int8)
+    step = np.empty(len(weights), np.float32)
+    for start in range(0, len(weights), 64):
+        some = weights[start : start + 64, :-1]
+        roots = np.abs(some)
+        step[start : start + 64] = steps = roots.max(axis=1, initial=1e-12) / _LEVELS**2
+        np.sqrt(np.divide(roots, steps[:, None], out=roots), out=roots)
+        levels[:, start : start + 64] = (
+            np.rint(np.copysign(roots, some, out=roots), out=roots).astype(np.int8).T
+        )
+    return LinearScorer(vocabulary, levels, step, weights[:, -1].copy())
 
 
 def merged(parts: list[tuple[LinearScorer, float | np.ndarray]]) -> LinearScorer:
@@ -59,25 +73,27 @@ def merged(parts: list[tuple[LinearScorer, float | np.ndarray]]) -> LinearScorer
     vocabulary = parts[0][0].vocabulary
     total = np.zeros((len(parts[0][0].bias), vocabulary.width + 1), np.float32)
     for scorer, weight in parts:
-        total[:, :-1] += (scorer.weights * (scorer.step * np.float32(weight))).T
+        total[:, :-1] += (scorer.weights() * np.float32(weight)).T
         total[:, -1] += scorer.bias * weight
-    return _scorer(vocabulary, total)
+    return quantised(vocabulary, total)
 
 
 @kernel
-def _multiply(matrix: tuple[np.ndarray, ...], weights: np.ndarray, totals: np.ndarray) -> None:
+def _multiply(matrix: tuple[np.ndarray, ...], levels: np.ndarray, totals: np.ndarray) -> None:
     starts, stops, columns, values = matrix
     for row in range(len(totals)):
         if totals.shape[1] == 1:
             total = np.float32(0)
             for entry in range(np.uint64(starts[row]), np.uint64(stops[row])):
-                total += values[entry] * np.float32(weights[columns[entry], 0])
+                level = np.float32(levels[columns[entry], 0])
+                total += values[entry] * (level * abs(level))
             totals[row, 0] = total
             continue
         for entry in range(np.uint64(starts[row]), np.uint64(stops[row])):
             column, value = columns[entry], values[entry]
             for output in range(totals.shape[1]):
-                totals[row, output] += value * np.float32(weights[column, output])
+                level = np.float32(levels[column, output])
+                totals[row, output] += value * (level * abs(level))
 
 
 @dataclass(frozen=True)
@@ -89,6 +105,10 @@ class Linear(Member):
     longest: int | None = None
     """The longest n-gram: by default 5 characters or 2 words."""
     gap: int = 0
+    columns: tuple[str, ...] | None = None
+    """The text columns whose n-grams it reads. By default all."""
+    parts: tuple[Part, ...] = PARTS
+    """What it reads of each pair."""
     c: float | None = None
     """The SVM's C. By default, up to three values, fewer with many classes."""
     epochs: int = 5
@@ -102,8 +122,7 @@ class Linear(Member):
             raise TextstackError("Set longest from 1 to 6, gap from 0 to 6, and epochs and min_rows above 0.")
         if self.c is not None and not self.c > 0:
             raise TextstackError(f"The setting c must be above 0, not {self.c}.")
-        layout = job.features.layout
-        if not (layout.others if self.unit == "columns" else layout.texts):
+        if not self.view(job.features.layout).sources(job.features):
             raise Unsuited("the table has no column of the kind that it reads")
 
     def text_only(self, layout: Layout) -> bool:
@@ -116,7 +135,9 @@ class Linear(Member):
         if self.unit == "columns":
             return View("columns")
         longest = self.longest or (5 if self.unit == "chars" else 2)
-        return View(self.unit, layout.texts, longest, layout.pairs, self.gap)
+        columns = layout.texts if self.columns is None else self.columns
+        named = tuple(find_name("text column", name, layout.texts) for name in columns)
+        return View(self.unit, named, longest, layout.pairs, self.gap, self.parts)
 
     def costs(self, job: Job) -> tuple[float, ...]:
         if self.c is not None:
@@ -124,8 +145,11 @@ class Linear(Member):
         if job.target.width == 1:
             return (0.05, 0.17, 0.6)
         if job.target.kind == "multilabel":
-            return (0.1,)
-        return (0.1, 0.5) if job.target.width <= 4 else (0.4,)
+            return (0.15,)
+        if job.target.width <= 4:
+            return (0.1, 0.5)
+        # The more classes, the fewer rows stand for each against the rest.
+        return (min(0.12 * job.target.width**0.5, 1.2),)
 
     def fit(self, job: Job) -> Fitted:
         width, costs, splits = job.target.width, self.costs(job), job.validation.splits
@@ -167,14 +191,14 @@ class Linear(Member):
         weights /= sum(split.ships for split in splits)
         scores = [job.validation.gather([part[cost].T for part in held]) for cost in range(len(costs))]
         if len(costs) == 1:
-            return Fitted(scores[0], _scorer(vocabulary, weights[0]), details={"c": costs[0]})
+            return Fitted(scores[0], quantised(vocabulary, weights[0]), details={"c": costs[0]})
 
         blended = LinearStacker().fit(
             second_level(job, {f"{c:g}": s for c, s in zip(costs, scores, strict=True)})
         )
         mixed = (weights * blended.scorer.weights[..., None]).sum(axis=0)  # type: ignore[attr-defined]
         mixed[:, -1] += blended.scorer.bias  # type: ignore[attr-defined]
-        return Fitted(blended.held_scores, _scorer(vocabulary, mixed), details={"c": blended.importance})
+        return Fitted(blended.held_scores, quantised(vocabulary, mixed), details={"c": blended.importance})
 
 
 @dataclass(frozen=True, eq=False)

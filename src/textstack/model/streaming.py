@@ -16,18 +16,16 @@ from textstack.model.model import Model
 from textstack.model.predictions import Predictor
 from textstack.table.options import ReadOptions
 from textstack.table.read import read_batches, read_table
-from textstack.table.schema import Schema
-from textstack.table.submission import like
+from textstack.table.submission import ids_for, like
 from textstack.table.write import write_table
 
 _CELLS_AT_ONCE = 2_000_000
 
 
 def batches(model: Model, data: str, reading: ReadOptions, reporter: Reporter) -> Iterator[pl.DataFrame]:
-    """The rows of a file to predict, under the column names of training."""
+    """The rows of a file to predict."""
     rows = min(50_000, _CELLS_AT_ONCE // model.target.width)
-    for frame in read_batches(data, reading, model.schema.features, rows, reporter):
-        yield frame if reading.header else renumbered(frame, model.schema, model.target.name)
+    return read_batches(data, reading, model.schema.features, rows, reporter)
 
 
 def predict_file(
@@ -48,7 +46,7 @@ def predict_file(
         if wanted.keep or wanted.top or wanted.confidence or wanted.abstain is not None:
             raise TextstackError("--like sets the columns. Drop --keep, --top, --confidence and --abstain.")
         shape = read_table(sample, reporter=reporter)
-        predictor = replace(predictor, wanted=replace(wanted, proba=True))
+        predictor = replace(predictor, wanted=replace(wanted, proba=True, keep=True))
     counts = np.zeros(len(model.classes), np.int64)
 
     def predicted() -> Iterator[pl.DataFrame]:
@@ -65,7 +63,8 @@ def predict_file(
     if sample is None:
         return write_table(chain([first], parts), out, predictor.free_text(first)), counts
     whole = pl.concat([first, *parts], how="vertical_relaxed")
-    return write_table([like(shape, whole, model.schema.ids(whole), model.target, model.metric)], out), counts
+    ids = ids_for(shape, whole, model.schema.ids(whole))
+    return write_table([like(shape, whole, ids, model.target, model.metric)], out), counts
 
 
 def _batch(
@@ -74,11 +73,3 @@ def _batch(
     """With the warnings so far, because on a cluster nobody sees the reporter."""
     predictor, reporter, workers = shared
     return *predictor.batch(frame, reporter, workers), list(reporter.warnings)
-
-
-def renumbered(frame: pl.DataFrame, schema: Schema, label: str) -> pl.DataFrame:
-    """Without a header, a table that lacks just the label column has its later columns one place early."""
-    names = list(schema.roles)
-    if not label.isdigit() or frame.width != len(names):
-        return frame
-    return pl.DataFrame([column.alias(name) for column, name in zip(frame.get_columns(), names, strict=True)])

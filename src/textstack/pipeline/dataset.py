@@ -1,6 +1,7 @@
 """From the user's table and options to labelled, prepared rows and their splits."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -68,6 +69,11 @@ def read_labelled(options: Options, reporter: Reporter) -> tuple[pl.DataFrame, p
         )
     label = find_column(options.label, frame.columns, options.data)
     return without(frame, label), frame.get_column(label)
+
+
+def read_further(path: str, options: Options, columns: Iterable[str], reporter: Reporter) -> pl.DataFrame:
+    """A test or unlabelled table, read like the training table. `--sheet` is for the training table alone."""
+    return read_table(path, replace(read_options(options), sheet=None), columns, reporter)
 
 
 def make_dataset(

@@ -14,8 +14,7 @@ from textstack.members.catalog import build_members
 from textstack.members.linear import Linear, LinearScorer, merged
 from textstack.members.protocol import Fitted, Job, Member
 from textstack.members.validation import Split, Validation
-from textstack.pipeline.dataset import Dataset, read_options
-from textstack.table.read import read_table
+from textstack.pipeline.dataset import Dataset, read_further
 from textstack.training.decision import Decision
 from textstack.training.folds import k_fold
 from textstack.training.metrics import score
@@ -71,9 +70,7 @@ def students(
 ) -> dict[str, Member]:
     """Train a teacher on each split's fitted rows, and return the members that learn from its labels."""
     path = str(options.distill)
-    frame = read_table(
-        path, replace(read_options(options), sheet=None), dataset.schema.features, job.reporter
-    )
+    frame = read_further(path, options, dataset.schema.features, job.reporter)
     extra = dataset.schema.prepare(frame, path, job.reporter)
     both = Features(pl.concat([job.features.frame, extra]), dataset.layout, job.workers, training=True)
     count = len(job.labels)

@@ -2,26 +2,27 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
+from textstack.base.errors import TextstackError
 from textstack.base.options import Options
 from textstack.base.progress import Deadline, Reporter
 from textstack.base.workers import Workers
 from textstack.model.folder import check_destination
 from textstack.model.model import STACK
 from textstack.model.predictions import Predictor, Wanted, probability_columns, table
-from textstack.pipeline.dataset import Dataset, make_dataset, read_labelled, read_options
+from textstack.pipeline.dataset import Dataset, make_dataset, read_further, read_labelled
 from textstack.pipeline.run import Run
 from textstack.pipeline.train import train
 from textstack.table.frames import distinct_names
 from textstack.table.options import ReadOptions
 from textstack.table.read import read_table
-from textstack.table.submission import check_like, like
+from textstack.table.submission import check_like, ids_for, like
 from textstack.table.write import write_table
 
 _DEFAULT_FOLDER = "textstack-model"
@@ -47,7 +48,7 @@ def train_files(
         check_destination(Path(options.out))
     started = time.perf_counter()
     frame, label = read_labelled(options, reporter)
-    test = _read_test(options, frame, label.name, reporter) if options.test else None
+    test = read_further(options.test, options, frame.columns, reporter) if options.test else None
     dataset = make_dataset(frame, label, options, reporter, test)
     sample = _check_test(options, dataset, test, reporter) if test is not None else None
     run = train(dataset, options, reporter, workers, deadline)
@@ -76,28 +77,23 @@ def _new_folder() -> Path:
             return folder
         except FileExistsError:
             continue
+        except OSError as error:
+            raise TextstackError(
+                f"Cannot make a folder here: {error.strerror}. Name another with --out."
+            ) from error
     raise AssertionError
-
-
-def _read_test(options: Options, frame: pl.DataFrame, label: str, reporter: Reporter) -> pl.DataFrame:
-    test = read_table(str(options.test), replace(read_options(options), sheet=None), reporter=reporter)
-    if options.no_header and test.width == frame.width:
-        # The label column is missing, so the later columns have moved up by one.
-        return pl.DataFrame(
-            [c.alias(name) for c, name in zip(test.get_columns(), frame.columns, strict=True)]
-        )
-    return test
 
 
 def _check_test(
     options: Options, dataset: Dataset, test: pl.DataFrame, reporter: Reporter
 ) -> pl.DataFrame | None:
     """Refuse now what would fail after training. Returns the sample submission, if there is one."""
-    dataset.schema.prepare(test.head(1), str(options.test))
+    dataset.schema.prepare(test, str(options.test))
     if not options.like:
         return None
     sample = read_table(options.like, ReadOptions(), reporter=reporter)
-    reporter.note(check_like(sample, dataset.schema.ids(test), dataset.target, test.height, options.metric))
+    ids = ids_for(sample, test, dataset.schema.ids(test))
+    reporter.note(check_like(sample, ids, dataset.target, test.height, options.metric))
     return sample
 
 
@@ -120,7 +116,8 @@ def _predict_test(
         write_table([table(given, made)], draft / "predictions.csv")
     else:
         write_table(
-            [like(sample, table([], made), ids, target, run.options.metric)], draft / "predictions.csv"
+            [like(sample, table([], made), ids_for(sample, test, ids), target, run.options.metric)],
+            draft / "predictions.csv",
         )
     columns = [
         c

@@ -1,5 +1,7 @@
 """Which members and combiners a run uses. A preset depends on the table, never on the machine."""
 
+from typing import Any
+
 from textstack.base.options import Options
 from textstack.features.store import Layout
 from textstack.members.catalog import build_combiner, build_members
@@ -9,6 +11,7 @@ from textstack.table.labels import Target
 _MANY_CLASSES = 100
 _FEW_CLASSES = 4
 """LightGBM grows a tree for each class, so past this it costs far more than it adds."""
+_MOST_COLUMN_MEMBERS = 4
 _TRIALS_IN_BEST = 12
 
 
@@ -18,10 +21,24 @@ def linear_members(layout: Layout, target: Target) -> list[str]:
     return (texts if layout.texts else []) + (["columns"] if layout.others else [])
 
 
-def preset_members(options: Options, layout: Layout, target: Target) -> list[str]:
-    names = linear_members(layout, target)
-    if options.preset != "fast" and target.width <= _FEW_CLASSES:
-        names.append("trees")
+def _column_members(layout: Layout, target: Target) -> list[Any]:
+    """With several texts, members that each read one of them, or one comparison of a pair."""
+    if len(layout.texts) < 2 or target.width > _MANY_CLASSES:
+        return []
+    alike = {name for pair in layout.pairs if pair.symmetric for name in (pair.first, pair.second)}
+    alone = [name for name in layout.texts if name not in alike][:_MOST_COLUMN_MEMBERS]
+    own = [{"name": f"chars-nb:{name}", "kind": "chars-nb", "columns": [name], "parts": []} for name in alone]
+    return own + (["pair-changes", "pair-overlap", "pair-masks"] if layout.pairs else [])
+
+
+def preset_members(options: Options, layout: Layout, target: Target) -> list[Any]:
+    names: list[Any] = linear_members(layout, target)
+    if options.preset != "fast":
+        names += _column_members(layout, target)
+        if layout.texts and target.kind != "multilabel":
+            names.append("network")
+        if target.width <= _FEW_CLASSES:
+            names.append("trees")
     if layout.texts and (options.preset in ("deep", "best") or options.encoder):
         names.append("encoder")
     if layout.texts and options.preset == "best":

@@ -1,0 +1,19 @@
+"""`textstack export`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from textstack.cli import shared
+
+
+def export(
+    model: shared.ModelFolder,
+    out: Annotated[Path, typer.Argument(metavar="OUT", help="The folder to write.")],
+) -> None:
+    """Write only what prediction needs: no training rows, log or report."""
+    from textstack.model.compact import export_model
+
+    size = export_model(model, out)
+    print(f"Wrote {out} ({size / 1e6:,.1f} MB).")
