@@ -1,7 +1,6 @@
 """Explanations add up, point at the right places in the text as it was written, and show it as text."""
 
 import json
-from dataclasses import replace
 from functools import cache
 from html.parser import HTMLParser
 
@@ -193,10 +192,15 @@ def test_empty_texts_and_tables(method):
     assert classifier.explain(table.clear(), method=method) == []
 
 
-def test_a_model_with_only_the_stacks_head():
-    classifier, table = trained("multiclass")
-    bare = replace(classifier.model_, heads={"stack": classifier.model_.head()})
-    assert textstack.explain(bare, table.head(2)) == classifier.explain(table.head(2))
+@pytest.mark.parametrize("linear", [True, False])
+def test_an_exported_model_explains_as_the_whole_one_does(linear, command):
+    classifier, table = trained("multiclass", linear)
+    classifier.model_.save("model")
+    command("export", "model", "small")
+    [small], [whole] = textstack.explain(textstack.load("small"), table[0]), classifier.explain(table[0])
+    assert small.method == whole.method
+    weights = [[span.weight for span in each.columns[0].spans] for each in (small, whole)]
+    assert weights[0] == pytest.approx(weights[1], abs=0.05)
 
 
 def test_mistakes_name_their_cause():

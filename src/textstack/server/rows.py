@@ -91,5 +91,6 @@ def _cell(column: Column, value: Any, number: int) -> str | float | None:
 
 
 def _unreadable(number: int, name: str, value: Any, wanted: str) -> TextstackError:
-    found = {dict: "an object", list: "a list"}.get(type(value)) or json.dumps(value, ensure_ascii=False)[:40]
+    nested: dict[type, str] = {dict: "an object", list: "a list"}
+    found = nested.get(type(value)) or json.dumps(value, ensure_ascii=False)[:40]
     return TextstackError(f'In row {number}, "{name}" is {found}. It must be {wanted}.')

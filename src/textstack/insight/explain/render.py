@@ -51,7 +51,7 @@ def page(explanations: Iterable[Explanation]) -> Iterator[str]:
 
 def _section(explanation: Explanation) -> str:
     scale, rows = _scale(explanation), []
-    for part in explanation.columns:
+    for part in _shown(explanation):
         value = "".join(_mark(text, weight, scale) for text, weight in _stretches(part, scale))
         rows.append(
             f'<tr><th><bdi>{escape(part.column)}</bdi></th><td dir="auto">{value}</td>'
@@ -81,7 +81,7 @@ def terminal(explanation: Explanation, top: int = 5) -> Text:
     scale, out = _scale(explanation), Text()
     out.append(f"Row {explanation.row}: ").append(_line(_label(explanation)), "bold")
     out.append(f'\nExplaining "{_line(explanation.of)}": {_figures(explanation)}\n')
-    for part in explanation.columns:
+    for part in _shown(explanation):
         out.append(f"{part.weight:+8.2f}  {_line(part.column)}: ")
         for text, weight in _stretches(part, scale):
             out.append(_line(text), _shade(weight / scale))
@@ -110,6 +110,11 @@ def _line(text: str) -> str:
 
 def _short(text: str) -> str:
     return text if len(text) <= 40 else text[:39] + "…"
+
+
+def _shown(explanation: Explanation) -> list[Part]:
+    """Without the columns that are empty and weigh nothing."""
+    return [part for part in explanation.columns if part.value not in ("", None) or abs(part.weight) >= 0.005]
 
 
 def _stretches(part: Part, scale: float) -> Iterator[tuple[str, float]]:
