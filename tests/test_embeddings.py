@@ -115,7 +115,7 @@ def test_a_broken_cache_and_truncated_texts_are_reported(encoders, tmp_path):
     reporter, short = Reporter(), view(encoders / "bert", tokens=8)
     vectors = short.vectors(table(["word1 " * 6, "word1 " * 500_000, "word2"], True), Watch(reporter)).each()
     assert np.array_equal(vectors[0], vectors[1])
-    assert "2 of 3 rows are truncated" in reporter.warnings[0]
+    assert "2 of 3 rows reach the limit of 8 tokens" in reporter.warnings[0]
     assert "TEXTSTACK_CACHE" in reporter.warnings[1]
 
 

@@ -65,9 +65,9 @@ class View(Stored):
 def tokenized(features: Features, vocabulary: Vocabulary, columns: tuple[str, ...]) -> Distinct:
     """The `Tokens` of one column, or of two joined. A symmetric pair is read in sorted order, so that
     swapping its texts changes nothing."""
-    rows: list[Text] = features.frame[columns[0]].to_list()
+    rows: list[Text] = features.column(columns[0]).to_list()
     if len(columns) == 2:
-        rows = features.frame.select(columns).rows()
+        rows = list(zip(features.column(columns[0]), features.column(columns[1]), strict=True))
         if any(pair.symmetric and {pair.first, pair.second} == {*columns} for pair in features.layout.pairs):
             rows = [(min(row), max(row)) for row in rows]
     numbers: dict[Text, int] = {}
@@ -82,8 +82,8 @@ def say_truncated(
     if cut:
         say: Callable[[str], None] = reporter.warn if cut > 0.05 * len(texts.index) else reporter.note
         say(
-            f"{' + '.join(columns)}: {cut:,} of {len(texts.index):,} rows are truncated or just fit: "
-            f"the encoder reads the first {vocabulary.limit} tokens."
+            f"{' + '.join(columns)}: {cut:,} of {len(texts.index):,} rows reach the limit of "
+            f"{vocabulary.limit} tokens, and are truncated there."
         )
 
 

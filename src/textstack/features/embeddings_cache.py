@@ -6,11 +6,10 @@ import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
-from platformdirs import user_cache_path
 
+from textstack.base.cache import cache_folder
 from textstack.base.errors import TextstackError
 
 _DEFAULT_MEGABYTES = 2048
@@ -32,7 +31,7 @@ class Cache:
     """The least recently used vectors go first. A cache that cannot be used is empty, and has a `problem`."""
 
     def __init__(self, enabled: bool) -> None:
-        self.path = Path(os.environ.get("TEXTSTACK_CACHE") or user_cache_path("textstack")) / "embeddings.db"
+        self.path = cache_folder() / "embeddings.db"
         self.most = _most_bytes() if enabled else 0
         self.problem: str | None = None
         self._database: sqlite3.Connection | None = None

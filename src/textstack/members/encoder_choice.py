@@ -4,9 +4,6 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import polars as pl
-
 from textstack.base.errors import TextstackError
 from textstack.features.store import Features
 from textstack.members.protocol import Job, Unsuited
@@ -28,7 +25,7 @@ _LEAST_ENGLISH_SHARE = 0.06
 
 def default_encoder(features: Features) -> tuple[str, str]:
     """The language of the main text, as far as it matters here, and the encoder for it."""
-    column = features.frame[text_columns(features)[0]]
+    column = features.column(text_columns(features)[0])
     sample = column.gather_every(max(1, len(column) // _SAMPLE_ROWS)).str.head(_SAMPLE_CHARACTERS)
     sample = sample.str.to_lowercase()
 
@@ -56,12 +53,9 @@ def encoder_name(job: Job, wish: str | None) -> str:
 
 def text_columns(features: Features) -> list[str]:
     """The text columns, from the one with the most distinct text to the one with the least."""
-    sizes = features.frame.select(
-        pl.col(name).unique().str.len_bytes().sum() for name in features.layout.texts
+    return sorted(
+        features.layout.texts, key=lambda name: -int(features.column(name).unique().str.len_bytes().sum())
     )
-    return [
-        features.layout.texts[position] for position in np.argsort(np.negative(sizes.row(0)), kind="stable")
-    ]
 
 
 def check_text(job: Job) -> None:

@@ -108,7 +108,7 @@ def fit_head(
         job.workers.each(fill, _parts(rows))
         problem = _Problem(job, mapped, np.einsum("ij,ij->j", mapped, mapped), penalty)
         held, fits = fit_splits(job, _fit_split, problem)
-    weights = np.mean([weights for weights, _ in fits], axis=0, dtype=np.float64)
+    weights = np.array([weights for weights, _ in fits], np.float64).mean(0)
     coefficients = basis @ weights[1:]
     head = Head(kernel, coefficients, _BIAS_FEATURE * weights[0] - mean @ coefficients)
     return held, head, [penalty for _, penalty in fits]

@@ -121,9 +121,8 @@ class FineTune(Member):
         texts = self._texts(job, checkpoint).each()
         rows, sample = timing_sample(self._lesson(job, trained))
         top = max(1, min(trained, checkpoint.layers - 1))
-        return _Costs(
-            *process.call("finetune:speeds", checkpoint, top, list(texts[rows]), sample), lengths(texts)
-        )
+        forward, training = process.call("finetune:speeds", checkpoint, top, list(texts[rows]), sample)
+        return _Costs(forward, training, lengths(texts))
 
     def _affordable(self, job: Job, layers: int, trained: int, lesson: Lesson) -> tuple[int, int, Lesson]:
         """The first plan that has time for an epoch. The stack learns only from rows that every member

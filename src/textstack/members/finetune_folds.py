@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from textstack.base.progress import OutOfTime
 from textstack.members.protocol import Job, Unsuited
 from textstack.neural import process
 from textstack.neural.lessons import Fold, Lesson, Trained
@@ -18,11 +19,11 @@ _TIMED_BATCHES = 2
 def lesson_of(job: Job, epochs: int, batch: int, rate: float) -> Lesson:
     """With a fold for each of the job's splits."""
     folds = []
-    for split in job.validation.splits:
+    for number, split in enumerate(job.validation.splits):
         inner = job.validation.inner(
             split.fitted, min(_INNER_SHARE, _MOST_INNER_ROWS / len(split.fitted)), job.seed
         )
-        folds.append(Fold(inner.fitted, inner.held, split.held, split.ships))
+        folds.append(Fold(number, inner.fitted, inner.held, split.held, split.ships))
     truth, exclusive = job.target.indicators(job.labels), job.target.kind == "multiclass"
     return Lesson(truth, exclusive, folds, epochs, batch, rate, job.seed, job.workers.threads, job.deadline)
 
@@ -31,7 +32,9 @@ def timing_sample(lesson: Lesson) -> tuple[np.ndarray, Lesson]:
     """The rows of a few batches, and the lesson for those rows alone."""
     rows = np.random.default_rng(0).permutation(len(lesson.truth))[: _TIMED_BATCHES * lesson.batch]
     every = np.arange(len(rows))
-    return rows, replace(lesson, truth=lesson.truth[rows], folds=[Fold(every, every[:0], every[:0], False)])
+    return rows, replace(
+        lesson, truth=lesson.truth[rows], folds=[Fold(0, every, every[:0], every[:0], False)]
+    )
 
 
 def epoch_tokens(folds: list[Fold], sizes: np.ndarray) -> float:
@@ -67,13 +70,13 @@ def teach(
             f"it collapsed to one class in fold {len(results)}, after {results[-1].epochs:.1f} epochs. "
             "A lower learning_rate, more rows or more time may help"
         )
-    ran = {id(fold.held): result for fold, result in zip(lesson.folds, results, strict=False)}
-    splits, held = job.validation.splits, []
-    for split in splits:
-        missing = np.full((len(split.held), job.target.width), np.nan, np.float32)
-        held.append(ran[id(split.held)].held_scores if id(split.held) in ran else missing)
-    if all(np.isnan(scores).all() for scores in held):
-        raise Unsuited("the time ran out before it had scored a fold")
-    shipped = [ran[id(split.held)] for split in splits if split.ships and id(split.held) in ran] or results
+    ran = {fold.split: result for fold, result in zip(lesson.folds, results, strict=False)}
+    splits = job.validation.splits
+    if not any(len(splits[number].held) for number in ran):
+        raise OutOfTime
+    held = [np.full((len(split.held), job.target.width), np.nan, np.float32) for split in splits]
+    for number, result in ran.items():
+        held[number] = result.held_scores
+    shipped = [result for number, result in ran.items() if splits[number].ships] or results
     epochs = [round(result.epochs, 2) for result in results]
     return job.validation.gather(held), [result.weights for result in shipped], epochs

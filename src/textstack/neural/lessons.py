@@ -11,6 +11,7 @@ from textstack.base.progress import Deadline
 class Fold:
     """Row numbers: `fitted` to train on, `inner` to choose the epoch, and `held` to score."""
 
+    split: int
     fitted: np.ndarray
     inner: np.ndarray
     held: np.ndarray
