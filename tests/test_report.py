@@ -169,6 +169,15 @@ def test_scores_by_category_length_and_date():
     assert "not a forecast" not in render(ordered)
 
 
+def test_a_part_is_not_marked_down_for_classes_that_it_lacks():
+    run = trained(made_up.reviews(300, 4, noise=0.3))
+    own = np.flatnonzero(run.labels < 2)
+    expected = metrics.f1_score(
+        run.labels[own], run.stack.final.predicted[own], labels=[0, 1], average="macro"
+    )
+    assert Held(run).part("", own).score == pytest.approx(expected)
+
+
 @pytest.mark.parametrize(
     ("cues", "filler", "space"),
     [

@@ -33,9 +33,9 @@ def folds(held: Held) -> list[dict[str, Any]]:
             float(values[held.target.positive]) if held.target.kind == "binary" else counts.macro(values)
             for values in (counts.precision, counts.recall)
         )
-        part = held.part(run.fold_names[fold], entries)
+        line = {"name": run.fold_names[fold], "rows": len(entries), "score": held.score(entries, held.metric)}
         auc = held.score(entries, "auc") if held.target.kind == "binary" else None
-        found.append({**vars(part), "auc": auc, "precision": precision, "recall": recall})
+        found.append({**line, "auc": auc, "precision": precision, "recall": recall})
     return found
 
 

@@ -68,4 +68,10 @@ class Held:
         return found if np.isfinite(found) else None
 
     def part(self, name: str, entries: np.ndarray) -> Part:
-        return Part(name, len(entries), self.score(entries, self.metric), float(self.right[entries].mean()))
+        """Macro-F1 is over the classes that the part has, or one stray answer would add a class of F1 0."""
+        if self.metric == "macro-f1":
+            counts = self.counts(entries)
+            found = float(counts.f1[counts.support > 0].mean()) if counts.support.any() else None
+        else:
+            found = self.score(entries, self.metric)
+        return Part(name, len(entries), found, float(self.right[entries].mean()))

@@ -166,7 +166,9 @@ class _Column:
         if whole[start - 1] in _APOSTROPHES and whole[start - 2].isalpha():
             return _SCRAP
         if ending := re.match(f"[{_APOSTROPHES}][^\\W\\d]+", whole[stop:]):
-            text += ending[0]
+            examples = [self._string(row) for row in rows[:_EXAMPLES]]
+            if sum(text + ending[0] in each for each in examples) >= _AGREEING * len(examples):
+                text += ending[0]
         return _SCRAP if _ragged(text) else ("", text, "")
 
     def _string(self, row: int) -> str:
@@ -219,9 +221,11 @@ def _usual(ordered: list[str], share: float) -> str:
 
 
 def _ragged(text: str) -> bool:
-    """Whether it starts or ends with stray punctuation, or in the middle of a syllable."""
+    """Whether it has stray punctuation, or starts or ends in the middle of a syllable."""
     if text in ("?", "!") or re.fullmatch(r"[#@]\w+", text):
         return False
+    if text.count("(") != text.count(")"):
+        return True
     first, last = unicodedata.category(text[0])[0], unicodedata.category(text[-1])[0]
     return first in "MP" or last == "P" or text[0] in _VOWELS_AFTER or text[-1] in _VOWELS_BEFORE
 
