@@ -45,7 +45,7 @@ class View:
                 "overlap": OverlapBins(pair, self.unit, self.longest),
                 "masked": Masked(pair),
             }
-            found += [sources[part] for part in self.parts]
+            found += [sources[part] for part in self.parts if not (pair.uneven and part == "unshared")]
         return found
 
 

@@ -138,20 +138,19 @@ def find_pairs(features: Features) -> tuple[Pair, ...]:
             continue
         left, right = words[first][filled], words[second][filled]
         within = _jaccard(sample, left, right)
-        across = _jaccard(sample, left, right[np.roll(np.arange(len(filled)), len(filled) // 2)])
+        moved = np.roll(np.arange(len(filled)), len(filled) // 2)
+        across = _jaccard(sample, left, right[moved])
         excess = within - across
         if excess.mean() > max(0.01, 3 * excess.std() / np.sqrt(len(filled))):
-            found.append((excess.mean(), Pair(first, second, _alike(sample, first, second, left, across))))
+            lengths = [np.log(sample.get(texts, column).lengths[filled]).mean() for column in (first, second)]
+            ratio = float(np.exp(abs(lengths[0] - lengths[1])))
+            # Symmetric columns hold the same sort of text: as long, and as close to each other as to their own.
+            own = _jaccard(sample, left, left[moved])
+            symmetric = bool(ratio < 1.16 and across.mean() >= 0.75 * own.mean())
+            found.append((excess.mean(), Pair(first, second, symmetric, uneven=ratio > 8)))
     return tuple(pair for _, pair in sorted(found, key=lambda item: -item[0])[:MOST_PAIRS])
 
 
 def _jaccard(sample: Features, first: Sparse, second: Sparse) -> np.ndarray:
     shared = _compare(sample, first, second, True).lengths
     return shared / np.maximum(first.lengths + second.lengths - shared, 1)
-
-
-def _alike(sample: Features, first: str, second: str, left: Sparse, across: np.ndarray) -> bool:
-    """Whether the columns hold the same sort of text: as long, and as close to each other as to their own."""
-    lengths = [np.log1p(sample.get(texts, column).lengths).mean() for column in (first, second)]
-    own = _jaccard(sample, left, left[np.roll(np.arange(len(left)), len(left) // 2)])
-    return bool(abs(lengths[0] - lengths[1]) < 0.15 and across.mean() > 0.75 * own.mean())

@@ -25,6 +25,8 @@ class Pair(Stored):
     first: str
     second: str
     symmetric: bool
+    uneven: bool = False
+    """One text is many times the other's length, so what they do not share is just the longer one again."""
 
 
 @dataclass(frozen=True)

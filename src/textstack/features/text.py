@@ -28,6 +28,9 @@ BLANK = SPACE | ord(" ")
 _LONGEST_FOLDING = 3
 # What each code point folds to, filled in as characters are met. Untouched pages cost no memory.
 _FOLDINGS = np.zeros((0x110000, _LONGEST_FOLDING), np.int32)
+# The two large blocks of plain characters, so that they need not be looked up one by one.
+for _block, _kind in ((np.arange(0x4E00, 0xA000), DENSE), (np.arange(0xAC00, 0xD7A4), DENSE | LETTER)):
+    _FOLDINGS[_block, 0] = _block | _kind
 _FILLING = threading.Lock()
 
 

@@ -58,6 +58,16 @@ class Blend(Scorer):
 
 
 @dataclass(frozen=True)
+class Unchanged(Member):
+    """The calibration of one member whose scores need none."""
+
+    def fit(self, job: Job) -> Fitted:
+        ((name, held),) = job.features.scores.items()
+        ones = np.ones((1, job.target.width), np.float32)
+        return Fitted(held, Blend((name,), ones, 0 * ones[0]), calibrated=True)
+
+
+@dataclass(frozen=True)
 class LinearStacker(Member):
     """Logistic regression on the members' scores, with no negative weight.
 
@@ -116,7 +126,10 @@ class LinearStacker(Member):
         shares = (blend.weights * units).mean(axis=1)
         importance = dict(zip(names, (shares / max(shares.sum(), _TINY)).tolist(), strict=True))
         return Fitted(
-            job.validation.gather([held(split) for split in job.validation.splits]), blend, importance
+            job.validation.gather([held(split) for split in job.validation.splits]),
+            blend,
+            importance,
+            calibrated=True,
         )
 
 
@@ -156,7 +169,7 @@ def _minimise(inputs: np.ndarray, truth: np.ndarray, start: np.ndarray, ridge: f
         goal = _bounded_step(_hessian(inputs, chances) + np.diag(pulls), gradient, point, members)
         gain = -gradient @ (goal - point)
         # This close, the loss is quadratic and the step lands on the minimum.
-        if gain < 0.01 + 1e-5 * rows:
+        if gain < 0.01 + 2e-3 * loss:
             return goal if gain > 0 else point
         for _ in range(12):
             new_loss, chances = evaluate(goal)
@@ -215,7 +228,7 @@ class SoftVote(Member):
             LinearStacker().fit(job.reading({name: held})) for name, held in job.features.scores.items()
         ]
         held = _vote([voter.held_scores for voter in voters], job.target.kind)
-        return Fitted(held, Vote(job.target.kind, tuple(voter.scorer for voter in voters)))
+        return Fitted(held, Vote(job.target.kind, tuple(voter.scorer for voter in voters)), calibrated=True)
 
 
 def _vote(scores: list[np.ndarray], kind: Kind) -> np.ndarray:

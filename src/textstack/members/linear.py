@@ -22,6 +22,7 @@ from textstack.table.frames import find_name
 _MOST_WEIGHTS = 1 << 26
 """Columns times classes. With many classes, the rarest n-grams give way."""
 _LEVELS = 127
+_TOLERANCE = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +112,7 @@ class Linear(Member):
     """What it reads of each pair."""
     c: float | None = None
     """The SVM's C. By default, up to three values, fewer with many classes."""
-    epochs: int = 5
+    epochs: int = 3
     min_rows: int = 2
     light = True
 
@@ -198,7 +199,12 @@ class Linear(Member):
         )
         mixed = (weights * blended.scorer.weights[..., None]).sum(axis=0)  # type: ignore[attr-defined]
         mixed[:, -1] += blended.scorer.bias  # type: ignore[attr-defined]
-        return Fitted(blended.held_scores, quantised(vocabulary, mixed), details={"c": blended.importance})
+        return Fitted(
+            blended.held_scores,
+            quantised(vocabulary, mixed),
+            details={"c": blended.importance},
+            calibrated=True,
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -228,7 +234,7 @@ def _solve_block(
     signs = lane_array(len(matrix))
     signs[:] = by_lane.T
     scales = None if problem.idf is None else naive_bayes_scales(matrix, signs, problem.idf)
-    solution = solve(matrix, signs, costs, scales, problem.orders, problem.deadline)
+    solution = solve(matrix, signs, costs, scales, problem.orders, _TOLERANCE, problem.deadline)
     margins = solution.margins(matrix)
 
     groups = list(dict.fromkeys(lane[:2] for lane in lanes))

@@ -69,6 +69,8 @@ class Fitted(Stored):
     """Each named feature's share of the gain, averaged over splits, where the member knows it."""
     details: dict[str, Any] = field(default_factory=dict)
     """Plain facts for `model.json`, such as the settings that were chosen."""
+    calibrated: bool = False
+    """Whether the scores are already cross-fitted, calibrated log-odds."""
 
 
 class Unsuited(Exception):

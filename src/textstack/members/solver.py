@@ -1,12 +1,16 @@
 """Sixteen linear SVMs in one walk over the sparse rows.
 
-A lane is one problem: a fold, a class and a penalty. With signs y (0 for a row that the lane must not see)
-and column scales s, lane by lane, it minimises
+A lane is one problem: a fold, a class and a penalty. With signs y (0 for a row that the lane must not see),
+column scales s and m the mean of the signs, lane by lane, it minimises
 
-    (|w|^2 + b^2) / 2 + C * sum over rows of max(0, 1 - y * (w . (s * x) + b))^2
+    (|w|^2 + (b - m)^2 / B) / 2 + C * sum over rows of max(0, 1 - y * (w . (s * x) + b))^2
 
-by dual coordinate descent (Hsieh et al., 2008), which is liblinear's default problem and method.
-The weights are kept as s * w, so that scoring needs no scales.
+by dual coordinate descent (Hsieh et al., 2008). With m = 0, that is liblinear's default problem and method,
+with an `intercept_scaling` of sqrt(B). The weights are kept as s * w, so that scoring needs no scales.
+
+Three epochs come as close as twelve plain ones, for three reasons. The bias starts near its optimum. B is
+small, so the bias does not jump with every row. And the last epoch takes shorter steps, which settles the
+weights of the commonest columns.
 """
 
 from dataclasses import dataclass
@@ -20,8 +24,9 @@ from textstack.members.lanes import any_positive, lane_array, load, maximum, pre
 
 Rows = tuple[np.ndarray, ...]
 
-SETTLED = 0.3
-"""A row this far beyond the margin in every lane is passed over until the last epoch."""
+BIAS_SCALE = 0.03
+_LAST_STEP = 0.6
+_ONE = np.uint64(1)
 
 
 @dataclass(frozen=True)
@@ -44,22 +49,24 @@ def solve(
     costs: np.ndarray,
     squared_scales: np.ndarray | None,
     orders: list[np.ndarray],
+    tolerance: float = 0.0,
     deadline: Deadline | None = None,
 ) -> Solution:
-    """Run one epoch for each order of rows.
+    """Run one epoch for each order of rows. A row within `tolerance` of its optimum in all lanes is left.
 
     `signs` is `[rows, LANES]`, `costs` is C as `[LANES]`, and `squared_scales` is `[columns, LANES]`.
     """
     scales = lane_array(0) if squared_scales is None else squared_scales
-    solution = Solution(lane_array(matrix.width), lane_array(1))
+    weights, bias = lane_array(matrix.width), lane_array(1)
+    _mean_signs(signs, bias)
     ridge = (0.5 / costs).astype(np.float32)[None]
-    state = lane_array(len(matrix)), lane_array(len(matrix)), np.zeros(len(matrix), np.bool_)
+    state = lane_array(len(matrix)), lane_array(len(matrix)), weights, bias
     for epoch, order in enumerate(orders):
         if epoch and deadline and deadline.left <= 0:
             break
-        rows = order if epoch in (0, len(orders) - 1) else order[~state[2][order]]
-        _epoch(matrix.arrays, rows, signs, ridge, scales, *state, solution.weights, solution.bias)
-    return solution
+        stride = _LAST_STEP if 0 < epoch == len(orders) - 1 else 1.0
+        _epoch(matrix.arrays, order, signs, ridge, scales, tolerance, stride, *state)
+    return Solution(weights, bias)
 
 
 def naive_bayes_scales(matrix: Sparse, signs: np.ndarray, idf: np.ndarray) -> np.ndarray:
@@ -82,10 +89,16 @@ def naive_bayes_scales(matrix: Sparse, signs: np.ndarray, idf: np.ndarray) -> np
 @kernel
 def _dot(matrix: Rows, row: int, weights: np.ndarray):  # type: ignore[no-untyped-def]
     starts, stops, columns, values = matrix
-    total = splat(0)
-    for entry in range(np.uint64(starts[row]), np.uint64(stops[row])):
-        total = total + splat(values[entry]) * load(weights, columns[entry])
-    return total
+    start, stop = np.uint64(starts[row]), np.uint64(stops[row])
+    # Two sums, so that each addition need not wait for the one before.
+    even = odd = splat(0)
+    while start + _ONE < stop:
+        even = even + splat(values[start]) * load(weights, columns[start])
+        odd = odd + splat(values[start + _ONE]) * load(weights, columns[start + _ONE])
+        start += _ONE + _ONE
+    if start < stop:
+        even = even + splat(values[start]) * load(weights, columns[start])
+    return even + odd
 
 
 @kernel
@@ -129,24 +142,33 @@ def _square_scales(scales: np.ndarray, totals: np.ndarray, idf: np.ndarray) -> N
 
 
 @kernel
+def _mean_signs(signs: np.ndarray, bias: np.ndarray) -> None:
+    total = count = splat(0)
+    for row in range(len(signs)):
+        total, count = total + load(signs, row), count + load(signs, row) * load(signs, row)
+    store(bias, 0, total / maximum(count, splat(1)))
+
+
+@kernel
 def _epoch(
     matrix: Rows,
     order: np.ndarray,
     signs: np.ndarray,
     ridge: np.ndarray,
     scales: np.ndarray,
+    tolerance: float,
+    stride: float,
     duals: np.ndarray,
     curvatures: np.ndarray,
-    settled: np.ndarray,
     weights: np.ndarray,
     bias: np.ndarray,
 ) -> None:
-    """For each row in turn, move its dual variable a to the exact minimum, in every lane:
+    """For each row in turn, move its dual variable a towards the exact minimum, in every lane:
 
-        a' = max(0, a - (y * margin - 1 + a / 2C) / (|s * x|^2 + 1 + 1 / 2C))
+        a' = max(0, a + stride * (1 - y * margin - a / 2C) / (|s * x|^2 + B + 1 / 2C))
         weights += (a' - a) * y * s^2 * x
 
-    `curvatures` keeps the divisor from the first time that a row needs it.
+    `ridge` is 1 / 2C. `curvatures` keeps the divisor from the first time that a row needs it.
     """
     starts, stops, columns, values = matrix
     scaled = len(scales) > 0
@@ -160,19 +182,21 @@ def _epoch(
         entries = range(np.uint64(starts[row]), np.uint64(stops[row]))
         sign, dual = load(signs, row), load(duals, row)
         slack = sign * sign - sign * (_dot(matrix, row, weights) + load(bias, 0))
-        if not any_positive(maximum(dual, slack)):
-            settled[row] = not any_positive(slack + sign * sign * splat(SETTLED))
+        descent = slack - dual * penalty
+        # Downwards, a dual variable can go no further than 0.
+        room = maximum(descent, zero - maximum(descent, zero - dual * (penalty + one)))
+        if not any_positive(room - splat(tolerance)):
             continue
         if curvatures[row, 0] == 0:
-            curvature = one + penalty
+            curvature = splat(BIAS_SCALE) + penalty
             for entry in entries:
                 square = splat(values[entry] * values[entry])
                 curvature = curvature + (square * load(scales, columns[entry]) if scaled else square)
             store(curvatures, row, curvature)
-        moved = maximum(dual + (slack - dual * penalty) / load(curvatures, row), zero)
+        moved = maximum(dual + splat(stride) * descent / load(curvatures, row), zero)
         store(duals, row, moved)
         step = (moved - dual) * sign
-        store(bias, 0, load(bias, 0) + step)
+        store(bias, 0, load(bias, 0) + step * splat(BIAS_SCALE))
         for entry in entries:
             column = columns[entry]
             change = step * splat(values[entry])

@@ -20,4 +20,5 @@ def warm_up(options: Options) -> None:
     words = [f"{row % 2} and {row} é" for row in range(12)]
     frame, label = pl.DataFrame({"a": words, "b": words}), pl.Series("label", ["0", "1"] * 6)
     tiny, silent = Options(text=("a", "b"), members=("chars-nb",), preset="fast", folds=2), Reporter()
-    train(make_dataset(frame, label, tiny, silent), tiny, silent, Workers(1), Deadline())
+    run = train(make_dataset(frame, label, tiny, silent), tiny, silent, Workers(1), Deadline())
+    run.model.predict(frame)

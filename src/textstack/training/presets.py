@@ -28,7 +28,8 @@ def _column_members(layout: Layout, target: Target) -> list[Any]:
     alike = {name for pair in layout.pairs if pair.symmetric for name in (pair.first, pair.second)}
     alone = [name for name in layout.texts if name not in alike][:_MOST_COLUMN_MEMBERS]
     own = [{"name": f"chars-nb:{name}", "kind": "chars-nb", "columns": [name], "parts": []} for name in alone]
-    return own + (["pair-changes", "pair-overlap", "pair-masks"] if layout.pairs else [])
+    even = any(not pair.uneven for pair in layout.pairs)
+    return own + (["pair-changes", "pair-overlap", "pair-masks"] if even else [])
 
 
 def preset_members(options: Options, layout: Layout, target: Target) -> list[Any]:

@@ -8,7 +8,7 @@ import numpy as np
 from textstack.base.progress import OutOfTime
 from textstack.base.stored import Stored
 from textstack.features.store import Features
-from textstack.members.blend import LinearStacker, probabilities
+from textstack.members.blend import LinearStacker, Unchanged, probabilities
 from textstack.members.protocol import Fitted, Job, Member, Scorer, Unsuited, second_level
 from textstack.training.decision import Decision, tune_decisions
 from textstack.training.metrics import log_losses, score
@@ -73,7 +73,9 @@ def build_stack(
     judge = _Judge(second, folds)
 
     linear = LinearStacker()
-    tasks = [(linear, [name]) for name in fitted]
+    tasks: list[tuple[Member, list[str]]] = [
+        (Unchanged() if member.calibrated else linear, [name]) for name, member in fitted.items()
+    ]
     with_columns = 0 < len(text_members) < len(fitted) and bool(job.features.layout.others)
     tasks += [(linear, text_members)] * with_columns
     useful = {name: c for name, c in combiners.items() if forced or len(fitted) > 1 or not c.light}
@@ -112,7 +114,7 @@ class _Judge:
         combiner.check(reading)
         first = last = combiner.fit(reading)
         steps = [first.scorer]
-        if not combiner.light:
+        if not first.calibrated:
             last = LinearStacker().fit(job.reading({"stack": first.held_scores}))
             steps.append(last.scorer)
         chances = probabilities(last.held_scores, job.target.kind)
