@@ -149,9 +149,9 @@ class _Column:
             ranked += [
                 (-merit[at], source, keys[at], inside[at] / len(rows), outside[at] / others) for at in best
             ]
-        for _, source, key, *shares in sorted(ranked):
+        for _, source, key, here, elsewhere in sorted(ranked):
             having = np.searchsorted(own[source].stops, np.flatnonzero(own[source].indices == key), "right")
-            yield self.sources[source], key, rows[having].tolist(), *shares
+            yield self.sources[source], key, rows[having].tolist(), here, elsewhere
 
     def _read(self, grams: Grams, key: int, rows: list[int]) -> tuple[str, str, str]:
         """The n-gram as a reader would quote it, or "" for a scrap, between its usual neighbours."""
