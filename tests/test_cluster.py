@@ -31,7 +31,9 @@ class Dask:
     def open(self):
         file = self.folder / "scheduler.json"
         self.scheduler = self.start("scheduler", "--port", "0", "--scheduler-file", file)
-        self.address = until(lambda: file.exists() and file.read_text().endswith("}") and read(file))["address"]
+        self.address = until(lambda: file.exists() and file.read_text().endswith("}") and read(file))[
+            "address"
+        ]
         self.client = distributed.Client(self.address, set_as_default=False)
 
     def start(self, *arguments, **environment):
@@ -255,7 +257,9 @@ def test_a_missing_extra_names_the_install_command(command, monkeypatch):
 def test_sparse_rows_are_sent_without_their_gaps(rows):
     entries = np.arange(100_000)
     starts = np.array([10, 500, 90_000])
-    whole = Sparse(starts, starts + [3, 0, 2], entries.astype(np.uint32), entries.astype(np.float32), 100_000)
+    whole = Sparse(
+        starts, np.add(starts, [3, 0, 2]), entries.astype(np.uint32), entries.astype(np.float32), 100_000
+    )
     chosen = whole[np.array(rows, int)]
     sent = pickle.dumps(chosen)
     assert len(sent) < 1000

@@ -25,7 +25,8 @@ from textstack.base.progress import Reporter
 from textstack.base.workers import Item, Result, Shared, Workers
 
 CONNECT_SECONDS = 5
-"""How long to wait for the scheduler, and then for a first worker."""
+WORKER_SECONDS = 5
+"""How long to wait for a first worker."""
 ABSENT_SECONDS = 20
 """How long a cluster that has lost every worker may take to bring one back."""
 _KEPT_PARCELS = 3
@@ -102,6 +103,10 @@ class Cluster(Workers):
         yield from self._remotely(function, shared, todo, unanswered, 2 * self._cores)
         yield from super().stream(function, shared, unanswered)
         yield from super().stream(function, shared, todo)
+
+    def leave(self) -> None:
+        """After Ctrl-C, threads that still wait for tasks must not report the cluster as lost."""
+        self._lost = True
 
     def _remotely(
         self,
@@ -211,7 +216,7 @@ def connect(address: str, threads: int | None, reporter: Reporter) -> Iterator[W
             ) from error
         stack.callback(client.close)
         try:
-            client.wait_for_workers(1, timeout=CONNECT_SECONDS)
+            client.wait_for_workers(1, timeout=WORKER_SECONDS)
         except TimeoutError as error:
             raise TextstackError(
                 f"The Dask scheduler at {address} has no workers. Start some with: dask worker {address}"
@@ -219,7 +224,9 @@ def connect(address: str, threads: int | None, reporter: Reporter) -> Iterator[W
         _check_versions(client, reporter)
         cores = client.nthreads()
         reporter.note(f"Cluster: {len(cores):,} workers with {sum(cores.values()):,} threads at {address}.")
-        yield Cluster(client, threads, reporter)
+        workers = Cluster(client, threads, reporter)
+        stack.callback(workers.leave)
+        yield workers
 
 
 def _check_versions(client: Any, reporter: Reporter) -> None:

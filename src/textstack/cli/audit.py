@@ -120,8 +120,9 @@ def _repeats(summary: dict[str, Any]) -> list[str]:
     if copies["first"]:
         duplicates = (
             f"Duplicates: {copies['identical']:,} rows repeat an earlier row's text.\n"
-            f"Near-duplicates: {copies['near']:,} more nearly do, {copies['near_with_other_label']:,} of "
-            "them with another label. " + (f"All are in {listed}" if listed else "--duplicates FILE lists all.")
+            f"Near-duplicates: {copies['near']:,} more nearly do, {copies['near_with_other_label']:,} "
+            "of them with another label. "
+            + (f"All are in {listed}" if listed else "--duplicates FILE lists all.")
         )
     return [contradictions, duplicates]
 
