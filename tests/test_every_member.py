@@ -53,7 +53,7 @@ def test_a_combiner_fits_saves_loads_and_predicts_the_same(name, kind):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_tuned_stacker_with_every_wide_feature_does_too(kind):
-    stacker = TreeStacker(FAMILIES, early_stopping_rounds=3, min_child_samples=5)
+    stacker = TreeStacker(FAMILIES, grams=("text",), early_stopping_rounds=3, min_child_samples=5)
     keeps_its_promises(Tuned(stacker, 1), with_member_scores(toy_job(kind, folds=2)))
 
 

@@ -130,6 +130,13 @@ def test_importance_names_what_decides_the_label():
     assert sum(importance.values()) == pytest.approx(1)
 
 
+def test_character_grams_alone_are_enough_to_learn_from():
+    job = toy_job()
+    fitted = Wide(families=(), grams=("text",), n_estimators=20).fit(job)
+    assert mean_auc(job, fitted.held_scores) > 0.95
+    assert len(fitted.importance) == 1
+
+
 def test_the_stacker_finds_an_interaction_that_the_linear_one_cannot():
     job = toy_job(rows=600)
     turned = np.where(job.features.frame["price"] > 0.4, 1, -1)
@@ -178,6 +185,7 @@ def test_class_weights_are_scikit_learns():
         (Wide(families=("keyword",)), 'Did you mean "keywords"'),
         (Wide(pairs=(("text", "replies"),)), 'Did you mean "reply"'),
         (Wide(pairs=("text", "reply")), "first"),
+        (Wide(grams=("txt",)), 'Did you mean "text"'),
         (TreeStacker(subsample=1.5), "subsample"),
     ],
 )

@@ -1,7 +1,7 @@
 """The families of wide features, and those of them that need no label."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -11,6 +11,7 @@ from textstack.base.stored import Stored
 from textstack.features import wide_text
 from textstack.features.columns import category_hashes, measure_names, measures
 from textstack.features.matrix import View, Vocabulary, learn_vocabulary, tfidf
+from textstack.features.sparse import Sparse
 from textstack.features.statistics import statistic_names, statistics
 from textstack.features.store import Features, Pair
 
@@ -31,6 +32,8 @@ LABEL_FAMILIES = ("keywords", "rates")
 FAMILIES = ("statistics", *_OF_PAIR, "svd", "columns", *LABEL_FAMILIES)
 
 _COMPONENTS = 16
+_GRAM_ROWS = 3
+_GRAM_COLUMNS = 10_000
 _SVD_ROWS = 50_000
 _SVD_COLUMNS = 30_000
 
@@ -116,6 +119,17 @@ def learn_wide(features: Features, families: tuple[str, ...], pairs: tuple[Pair,
     if "columns" in families:
         learnt += [features.learn(_learn_codes, column) for column in features.layout.categories]
     return WideColumns(families, pairs, learnt)
+
+
+def learn_grams(features: Features, columns: tuple[str, ...]) -> Vocabulary:
+    """The commonest runs of up to three letters, or two Chinese characters."""
+    return learn_vocabulary(features, View("chars", columns, 3), _GRAM_ROWS, _GRAM_COLUMNS)
+
+
+def gram_presence(features: Features, vocabulary: Vocabulary) -> Sparse:
+    """1 where a row has an n-gram. TF-IDF values would mostly tell a tree how long the text is."""
+    matrix = features.get(tfidf, vocabulary).compact()
+    return replace(matrix, values=np.ones_like(matrix.values))
 
 
 def _named(source: str, frame: pl.DataFrame) -> Block:

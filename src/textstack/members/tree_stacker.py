@@ -52,7 +52,7 @@ class TreeStacker(Wide):
     from_blend: bool = True
     """Boost from the linear stacker's scores, not from nothing."""
     similarities: str | None = None
-    """An encoder whose embeddings of each pair's texts are compared."""
+    """An encoder whose embeddings of each pair's texts are compared, or "default"."""
 
     def sources(self, job: Job) -> list[Source]:
         sources = super().sources(job)
@@ -62,7 +62,9 @@ class TreeStacker(Wide):
         if self.similarities:
             from textstack.members.encoder import similarities
 
-            sources.append(Embedded(similarities(job, self.similarities)))
+            sources.append(
+                Embedded(similarities(job, None if self.similarities == "default" else self.similarities))
+            )
         return sources
 
     def start(self, job: Job, rows: np.ndarray) -> Scorer | None:

@@ -9,9 +9,10 @@ import numpy as np
 
 from textstack.base.errors import TextstackError, unknown
 from textstack.base.stored import Stored
+from textstack.features.matrix import Vocabulary
 from textstack.features.store import Features, Layout, Pair
-from textstack.features.wide import FAMILIES, LABEL_FAMILIES, Block, learn_wide
-from textstack.members.boosting import Boosted, boost
+from textstack.features.wide import FAMILIES, LABEL_FAMILIES, Block, gram_presence, learn_grams, learn_wide
+from textstack.members.boosting import GAP, Boosted, boost
 from textstack.members.forest import Forest
 from textstack.members.protocol import Fitted, Job, Member, Scorer, Unsuited, fit_splits
 from textstack.members.time_shares import seconds_a_split, within
@@ -37,13 +38,15 @@ class WidePart(Stored):
 
     tables: list[LabelTable]
     start: Scorer | None
-    """The scores that the trees correct. They are also the trees' last columns."""
+    """The scores that the trees correct. They are also the trees' last dense columns."""
+    grams: Vocabulary | None
     forest: Forest
 
     def scores(self, features: Features, common: np.ndarray) -> np.ndarray:
         start = [self.start.scores(features)] if self.start else []
         inputs = np.hstack([common, *(table.values(features) for table in self.tables), *start])
-        totals = self.forest.totals(inputs, workers=features.workers)
+        sparse = features.get(gram_presence, self.grams) if self.grams else None
+        totals = self.forest.totals(inputs, sparse, features.workers)
         return (np.clip(totals, -_MOST_SCORE, _MOST_SCORE) + sum(start)).astype(np.float32)
 
 
@@ -70,6 +73,8 @@ class Wide(Member):
     families: tuple[str, ...] = FAMILIES
     pairs: tuple[tuple[str, str], ...] | None = None
     """The text columns to compare. By default, the pairs that were found in the data."""
+    grams: tuple[str, ...] = ()
+    """Text columns whose character n-grams the trees read too."""
     stop_on: Literal["logloss", "auc"] = "logloss"
     max_rows: int | None = None
     """Fit each split on a sample of about this many rows."""
@@ -93,6 +98,9 @@ class Wide(Member):
             if family not in FAMILIES:
                 raise unknown("family of wide features", family, FAMILIES)
         self._pairs(job.features.layout)
+        for column in self.grams:
+            if column not in job.features.layout.texts:
+                raise unknown("text column", column, job.features.layout.texts, 'the setting "grams"')
         rules = {
             "stop_on": (self.stop_on in ("logloss", "auc"), '"logloss" or "auc"'),
             "class_weight": (self.class_weight in (None, "balanced"), '"balanced", or left out'),
@@ -193,17 +201,25 @@ def _fit_split(
         first_scores = start.scores(job.features.take(rows))
         columns.append(first_scores)
         names += ["linear blend"] * job.target.width
+    inputs, grams = np.hstack(columns), None
+    if member.grams:
+        from scipy.sparse import csr_matrix, hstack
+
+        grams = job.features.learn(learn_grams, tuple(member.grams))
+        sparse = job.features.get(gram_presence, grams)[rows].to_scipy()
+        inputs = hstack([csr_matrix(np.nan_to_num(inputs, nan=GAP)), sparse], format="csr")
+        names += [block.source.title for block in grams.blocks for _ in block.buckets]
     if not names:
         raise Unsuited(f"this table has no wide features of the families {list(member.families)}")
-    boosted = _boost(member, job, rows, np.hstack(columns), first_scores)
+    boosted = _boost(member, job, rows, inputs, first_scores)
     shares: Counter[str] = Counter()
     for name, gain in zip(names, boosted.gains / max(boosted.gains.sum(), 1e-30), strict=True):
         shares.update({name: float(gain)})
-    part = WidePart([table for table, _ in learnt], start, boosted.forest)
+    part = WidePart([table for table, _ in learnt], start, grams, boosted.forest)
     return part.scores(job.features.take(split.held), common[split.held]), (part, shares, boosted.rounds)
 
 
-def _boost(member: Wide, job: Job, rows: np.ndarray, inputs: np.ndarray, start: np.ndarray | None) -> Boosted:
+def _boost(member: Wide, job: Job, rows: np.ndarray, inputs: Any, start: np.ndarray | None) -> Boosted:
     same = (
         "learning_rate num_leaves max_depth min_child_samples subsample colsample_bytree reg_alpha reg_lambda"
     )

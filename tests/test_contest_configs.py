@@ -1,0 +1,54 @@
+"""The example configs, run through the command on a made-up table with the contests' columns."""
+
+import json
+import tomllib
+from pathlib import Path
+
+import polars as pl
+import pytest
+import tomli_w
+from tiny_encoders import encoders, needs_deep  # noqa: F401
+from toy_jobs import toy_job
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+
+
+def train_shrunk(command, name, encoder=None):
+    """Every member and setting of the config, with few trees, epochs, splits and trials."""
+    job = toy_job(rows=200)
+    columns = {"content": "text", "level_4": "reply", "level_1": "shop", "level_2": "shop", "level_3": "shop"}
+    table = job.features.frame.select(**columns, label=pl.Series(job.labels))
+    # The texts of a pair share words.
+    table.with_columns(level_4=pl.col("level_4") + " " + pl.col("content").str.tail(13)).write_csv(
+        "train.csv"
+    )
+    config = tomllib.loads((EXAMPLES / name).read_text())
+    config |= {"tune": 1, "folds": 2} if "tune" in config else {"repeats": 1}
+    for member in (member for member in config["members"] if isinstance(member, dict)):
+        member |= {"n_estimators": 5} if "n_estimators" in member else {}
+        member |= (
+            {"encoder": str(encoder), "epochs": 8, "learning_rate": 0.003, "batch": 16}
+            if "encoder" in member
+            else {}
+        )
+    if encoder:
+        config["combiner"]["similarities"] = str(encoder)
+    Path("config.toml").write_text(tomli_w.dumps(config))
+    arguments = ["train", "train.csv", "--config", "config.toml", "--out", "model", "--json", "--no-report"]
+    summary = json.loads(command(*arguments).stdout)
+    assert not [warning for warning in summary["warnings"] if "left out" in warning]
+    assert len(command("predict", "model", "train.csv").stdout.splitlines()) == 201
+    return summary
+
+
+@pytest.mark.parametrize(
+    "name", ["kesci.toml", "kesci-vote-mixed.toml", "kesci-vote-forests.toml", "hazard.toml"]
+)
+def test_a_contest_config_trains_all_its_members(command, name):
+    assert train_shrunk(command, name)["cv_score"] > 0.8
+
+
+@needs_deep
+def test_the_deep_hazard_config_trains_on_a_tiny_encoder(command, encoders):  # noqa: F811
+    summary = train_shrunk(command, "hazard-deep.toml", encoders / "bert")
+    assert {"content", "pair"} <= set(summary["members"])
