@@ -237,12 +237,14 @@ def test_a_cluster_that_cannot_work_is_refused_and_one_that_is_lost_costs_nothin
     assert second.warnings == ["The cluster can no longer be reached, so the rest runs on this machine."]
 
 
-def test_an_address_without_a_scheduler_is_refused(command, monkeypatch):
+def test_an_address_without_a_scheduler_is_refused(dask, command, monkeypatch):
     monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.3)
-    with socket.socket() as silent:
-        silent.bind(("127.0.0.1", 0))
-        port = silent.getsockname()[1]
-        for address in (f"tcp://127.0.0.1:{port}", f"nonsense://127.0.0.1:{port}", "127.0.0.1:port", ""):
+    with socket.socket() as closed, socket.create_server(("127.0.0.1", 0)) as silent:
+        closed.bind(("127.0.0.1", 0))
+        dashboard = read(dask.folder / "scheduler.json")["services"]["dashboard"]
+        ports = closed.getsockname()[1], silent.getsockname()[1], dashboard
+        malformed = f"nonsense://127.0.0.1:{ports[0]}", "127.0.0.1:port", ""
+        for address in (*(f"127.0.0.1:{port}" for port in ports), *dask.client.nthreads(), *malformed):
             refusal = command("train", "train.csv", "--label", "label", "--cluster", address, status=2)
             assert "such as tcp://" in refusal.stderr
 

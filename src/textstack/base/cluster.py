@@ -4,6 +4,7 @@ Everything travels as bytes that are pickled here. Dask's own serialisation may 
 for which Numba would compile every kernel again.
 """
 
+import asyncio
 import hashlib
 import importlib.metadata
 import logging
@@ -14,7 +15,7 @@ import time
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future, wait
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -208,11 +209,14 @@ def connect(address: str, threads: int | None, reporter: Reporter) -> Iterator[W
         stack.callback(log.setLevel, log.level)
         log.setLevel(logging.CRITICAL)
         try:
+            # In a thread of its own, because a notebook's already has an event loop.
+            with ThreadPoolExecutor(1) as thread:
+                thread.submit(asyncio.run, _greet(address)).result()
             client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-        except (OSError, ValueError, TypeError) as error:
+        except Exception as error:  # What another kind of server says can make Dask raise anything.
             raise TextstackError(
-                f"No Dask scheduler answers at {address} ({error}). Start one with `dask scheduler`, and "
-                "give the address that it prints, such as tcp://10.0.0.5:8786."
+                f"No Dask scheduler answers at {address}. Start one with `dask scheduler`, and give the "
+                "address that it prints, such as tcp://10.0.0.5:8786."
             ) from error
         stack.callback(client.close)
         try:
@@ -227,6 +231,16 @@ def connect(address: str, threads: int | None, reporter: Reporter) -> Iterator[W
         workers = Cluster(client, threads, reporter)
         stack.callback(workers.leave)
         yield workers
+
+
+async def _greet(address: str) -> None:
+    """A Dask client would wait for ever at a port that is open but silent, such as the dashboard's."""
+    from distributed import Security, rpc
+
+    arguments = Security().get_connection_args("client")
+    async with asyncio.timeout(CONNECT_SECONDS), rpc(address, connection_args=arguments) as other:
+        if "workers" not in await other.identity():
+            raise ConnectionError("This is a worker's address.")
 
 
 def _check_versions(client: Any, reporter: Reporter) -> None:
