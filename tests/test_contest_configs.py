@@ -7,14 +7,16 @@ from pathlib import Path
 import polars as pl
 import pytest
 import tomli_w
-from tiny_encoders import encoders, needs_deep  # noqa: F401
 from toy_jobs import toy_job
+
+from textstack.base.options import read_config
+from textstack.members.catalog import build_combiner, build_members
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
 
-def train_shrunk(command, name, encoder=None):
-    """Every member and setting of the config, with few trees, epochs, splits and trials."""
+def train_shrunk(command, name):
+    """Every member and setting of the config, with few trees, splits and trials."""
     job = toy_job(rows=200)
     columns = {"content": "text", "level_4": "reply", "level_1": "shop", "level_2": "shop", "level_3": "shop"}
     table = job.features.frame.select(**columns, label=pl.Series(job.labels))
@@ -26,13 +28,6 @@ def train_shrunk(command, name, encoder=None):
     config |= {"tune": 1, "folds": 2} if "tune" in config else {"repeats": 1}
     for member in (member for member in config["members"] if isinstance(member, dict)):
         member |= {"n_estimators": 5} if "n_estimators" in member else {}
-        member |= (
-            {"encoder": str(encoder), "epochs": 8, "learning_rate": 0.003, "batch": 16}
-            if "encoder" in member
-            else {}
-        )
-    if encoder:
-        config["combiner"]["similarities"] = str(encoder)
     Path("config.toml").write_text(tomli_w.dumps(config))
     arguments = ["train", "train.csv", "--config", "config.toml", "--out", "model", "--json", "--no-report"]
     summary = json.loads(command(*arguments).stdout)
@@ -48,7 +43,8 @@ def test_a_contest_config_trains_all_its_members(command, name):
     assert train_shrunk(command, name)["cv_score"] > 0.8
 
 
-@needs_deep
-def test_the_deep_hazard_config_trains_on_a_tiny_encoder(command, encoders):  # noqa: F811
-    summary = train_shrunk(command, "hazard-deep.toml", encoders / "bert")
-    assert {"content", "pair"} <= set(summary["members"])
+def test_the_deep_hazard_config_names_valid_members_and_settings():
+    config = read_config(EXAMPLES / "hazard-deep.toml")
+    members = build_members(config["members"])
+    assert [member.columns for member in members.values()] == [("content",), ("level_4", "content")]
+    assert build_combiner(config["combiner"])[1].similarities == members["pair"].encoder

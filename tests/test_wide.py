@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.utils.class_weight import compute_sample_weight
-from toy_jobs import KINDS, fresh, mean_auc, toy_job, with_member_scores
+from toy_jobs import KINDS, fresh, mean_auc, reloaded, toy_job, with_member_scores
 
 from textstack.base.errors import TextstackError
 from textstack.features.segment import words
@@ -172,6 +172,13 @@ def test_empty_texts_and_unseen_values_are_scored():
         text=pl.lit(""), reply=pl.lit("新"), shop=pl.lit("new"), price=pl.lit(None, pl.Float64)
     )
     assert np.isfinite(scorer.scores(odd)).all()
+
+
+def test_a_text_column_without_words_is_fitted_and_saved():
+    job = toy_job()
+    features = Features(job.features.frame.with_columns(reply=pl.lit("?!")), job.features.layout)
+    scorer = Wide(n_estimators=5).fit(replace(job, features=features)).scorer
+    assert np.array_equal(reloaded(scorer).scores(fresh(features)), scorer.scores(features))
 
 
 def test_class_weights_are_scikit_learns():

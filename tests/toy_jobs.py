@@ -71,6 +71,7 @@ def fresh(features, rows=None):
 
 def reloaded(scorer):
     tree, arrays = pack(scorer)
+    assert not any(array.dtype.hasobject for array in arrays.values())
     return unpack(json.loads(json.dumps(tree)), {name: array.copy() for name, array in arrays.items()})
 
 

@@ -115,7 +115,7 @@ def textrank(features: Features, column: str) -> pl.DataFrame:
         .group_by("row")
         .agg(keywords=pl.col("word").head(_KEYWORDS), ranks=pl.col("rank").head(_KEYWORDS))
     )
-    rows = pl.DataFrame({"row": pl.int_range(len(features), dtype=tokens["row"].dtype, eager=True)})
+    rows = features.get(words, column).to_frame("words").with_row_index("row")
     joined = rows.join(best, "row", how="left", maintain_order="left")
     return joined.select(pl.col("keywords", "ranks").fill_null([]))
 

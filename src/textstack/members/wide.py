@@ -1,6 +1,6 @@
 """LightGBM on the wide features."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Protocol
@@ -57,7 +57,7 @@ class WideScorer(Scorer):
 
     def scores(self, features: Features) -> np.ndarray:
         _, common = _side_by_side(self.sources, features)
-        return np.mean([part.scores(features, common) for part in self.parts], axis=0, dtype=np.float32)
+        return np.stack([part.scores(features, common) for part in self.parts]).mean(axis=0)
 
 
 def _side_by_side(sources: list[Source], features: Features) -> Block:
@@ -142,12 +142,13 @@ class Wide(Member):
         sources = self.sources(job)
         common = _side_by_side(sources, job.features)
         held, results = fit_splits(job, _fit_split, (self, job, common, seconds_a_split(job)))
-        importance: Counter[str] = Counter()
+        importance: dict[str, float] = defaultdict(float)
         for _, shares, _ in results:
-            importance.update({name: share / len(results) for name, share in shares.items()})
+            for name, share in shares.items():
+                importance[name] += share / len(results)
         details = {"trees": [rounds for _, _, rounds in results]}
         scorer = WideScorer(sources, [part for part, _, _ in results])
-        return Fitted(held, scorer, dict(importance.most_common()), details)
+        return Fitted(held, scorer, dict(sorted(importance.items(), key=lambda item: -item[1])), details)
 
     def sources(self, job: Job) -> list[Source]:
         return [job.features.learn(learn_wide, tuple(self.families), self._pairs(job.features.layout))]
@@ -212,9 +213,9 @@ def _fit_split(
     if not names:
         raise Unsuited(f"this table has no wide features of the families {list(member.families)}")
     boosted = _boost(member, job, rows, inputs, first_scores)
-    shares: Counter[str] = Counter()
+    shares: dict[str, float] = defaultdict(float)
     for name, gain in zip(names, boosted.gains / max(boosted.gains.sum(), 1e-30), strict=True):
-        shares.update({name: float(gain)})
+        shares[name] += float(gain)
     part = WidePart([table for table, _ in learnt], start, grams, boosted.forest)
     return part.scores(job.features.take(split.held), common[split.held]), (part, shares, boosted.rounds)
 

@@ -107,9 +107,8 @@ def _row_keys(features: Features, family: str, column: str) -> tuple[np.ndarray,
     found = flatten(features.get(words, column).list.unique(maintain_order=True))
     distinct = found["word"].unique()
     hashes = pl.Series([zlib.crc32(word.encode()) for word in distinct], dtype=pl.UInt32)
-    return found["row"].to_numpy(), found["word"].replace_strict(
-        distinct, hashes, return_dtype=pl.UInt32
-    ).to_numpy()
+    # With no words at all, `replace_strict` returns strings.
+    return found["row"].to_numpy(), found["word"].replace_strict(distinct, hashes).cast(pl.UInt32).to_numpy()
 
 
 def _all_keys(features: Features, family: str, column: str) -> np.ndarray:

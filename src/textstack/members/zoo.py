@@ -124,7 +124,7 @@ class Zoo(Member):
             )
 
     def seconds(self, job: Job) -> float | None:
-        return self._core_seconds(job) / min(job.workers.threads, len(job.validation.splits))
+        return self._core_seconds(job) / min(job.workers.slots, len(job.validation.splits))
 
     def text_only(self, layout: Layout) -> bool:
         return not layout.others or self._shared("columns") is not None
