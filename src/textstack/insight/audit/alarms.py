@@ -28,8 +28,11 @@ def serious(run: Run, test: pl.DataFrame | None) -> list[str]:
         found.append(f"More labels look misspelt: {listed((slip.label for slip in rest), _SHOWN)}.")
     prints = _prints(dataset.prepared, dataset.layout)
     found += _contradictions(dataset, prints)
-    if test is not None and test.height:
-        prepared = dataset.schema.prepare(sampled(test, 10 * _SAMPLE_ROWS))
+    schema = dataset.schema
+    for name in dataset.layout.dates:
+        schema = schema.without(name, "a test file is expected to have later dates")
+    if test is not None and test.height and schema.features:
+        prepared = schema.prepare(sampled(test, 10 * _SAMPLE_ROWS))
         found += _overlap(prints, _prints(prepared, dataset.layout)) + _drift(dataset, prepared)
     return found
 
@@ -71,12 +74,7 @@ def _overlap(ours: np.ndarray, theirs: np.ndarray) -> list[str]:
 
 
 def _drift(dataset: Dataset, test: pl.DataFrame) -> list[str]:
-    # Later dates are what a test file is expected to have.
-    large = [
-        shift
-        for shift in shifts(dataset, test, _SAMPLE_ROWS)
-        if shift.exceeds(_DRIFT[shift.measure]) and shift.column not in dataset.layout.dates
-    ]
+    large = [shift for shift in shifts(dataset, test, _SAMPLE_ROWS) if shift.exceeds(_DRIFT[shift.measure])]
     if not large:
         return []
     details = "; ".join(f'in "{shift.column}", {shift.detail}' for shift in large[:_SHOWN])

@@ -36,12 +36,12 @@ def sampled(frame: pl.DataFrame, most: int) -> pl.DataFrame:
 
 
 def shifts(dataset: Dataset, test: pl.DataFrame, most: int) -> list[Shift]:
-    """Every measure of every feature column, on up to `most` rows of each table. `test` is prepared."""
+    """Every measure of each column of the prepared `test`, on up to `most` rows of each table."""
     if not test.height:
         return []
     layout, sides = dataset.layout, (sampled(dataset.prepared, most), sampled(test, most))
     found = []
-    for name in dataset.schema.features:
+    for name in test.columns:
         ours, theirs = (side.get_column(name).alias("") for side in sides)
         if name in layout.texts:
             lengths = ours.str.len_chars(), theirs.str.len_chars()
