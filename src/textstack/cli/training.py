@@ -33,7 +33,12 @@ def run_training(options: Options, started: float, as_json: bool) -> None:
         if not options.no_report:
             from textstack.insight.report import Report, render
 
-            Report(render(run)).save(draft / "report.html")
+            try:
+                report = Report(render(run))
+            except Exception as error:  # A fault in the report must not cost the trained model.
+                display.warn(f"The report could not be made: {error!r}.")
+            else:
+                report.save(draft / "report.html")
 
     with compile_notice(display), workers_for(options.threads, options.cluster, display) as workers:
         warm_up(options)

@@ -75,9 +75,11 @@ class Block(Stored):
 
 @dataclass(frozen=True, eq=False)
 class Vocabulary(Stored):
-    """Blocks side by side. Each block of a row has unit length."""
+    """Blocks side by side. Each block of a row has unit length, unless `presence` is set."""
 
     blocks: tuple[Block, ...]
+    presence: float = 0.0
+    """If not 0, the value of every entry, so that a word says as much in a long text as in a short one."""
 
     @property
     def offsets(self) -> list[int]:
@@ -114,6 +116,13 @@ def _learn_block(source: Source, keys: Sparse, min_rows: int, most: int) -> Bloc
     return Block(source, bits, buckets.astype(np.uint32), idf.astype(np.float16))
 
 
+def learn_presence(features: Features, view: View, min_rows: int, most: int) -> Vocabulary:
+    """As `learn_vocabulary`, with one value for every entry: that which gives the mean row unit length."""
+    blocks = learn_vocabulary(features, view, min_rows, most).blocks
+    entries = sum(block.source.keys(features).lengths.mean() for block in blocks)
+    return Vocabulary(blocks, float(max(entries, 1) ** -0.5))
+
+
 def tfidf(features: Features, vocabulary: Vocabulary) -> Sparse:
     """(1 + log count) x IDF, as scikit-learn's sublinear TF-IDF. Within a row, columns are in no order."""
     keys = [block.source.keys(features) for block in vocabulary.blocks]
@@ -123,6 +132,8 @@ def tfidf(features: Features, vocabulary: Vocabulary) -> Sparse:
     def fill(rows: slice, out: Sparse) -> None:
         for block, found, lookup, offset in zip(vocabulary.blocks, keys, lookups, offsets, strict=False):
             _append_block(found[rows].arrays, 32 - block.bits, *lookup, offset, _SUBLINEAR, out.arrays)
+        if vocabulary.presence:
+            out.values[out.starts[0] : out.stops[-1]] = vocabulary.presence
 
     room = sum((found.lengths for found in keys), np.zeros(len(features), np.int64))
     return fill_rows(features.workers, room, np.float32, fill, vocabulary.width)

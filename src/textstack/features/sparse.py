@@ -56,16 +56,15 @@ class Sparse:
         stops = np.cumsum(self.lengths)
         return Sparse, (stops - self.lengths, stops, indices, values, self.width)
 
-    def to_scipy(self, sort: bool = True) -> Any:
-        """A `scipy.sparse.csr_matrix`, by default with sorted indices."""
+    def to_scipy(self) -> Any:
+        """A `scipy.sparse.csr_matrix` with sorted indices."""
         from scipy.sparse import csr_matrix
 
         rows = self.compact()
         matrix = csr_matrix(
             (rows.values, rows.indices.view(np.int32), np.append(0, rows.stops)), (len(self), self.width)
         )
-        if sort:
-            matrix.sort_indices()
+        matrix.sort_indices()
         return matrix
 
 

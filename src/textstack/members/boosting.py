@@ -1,6 +1,6 @@
 """The one place that runs LightGBM. What comes out is a `Forest`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -124,11 +124,3 @@ def _read_trees(text: str, width: int, output: int | None) -> Forest:
         np.array(values, np.float32),
         np.zeros(width),
     )
-
-
-def renumbered(forest: Forest, columns: np.ndarray) -> Forest:
-    """The same trees, reading column `columns[c]` where they read column `c`."""
-    nodes = forest.nodes.copy()
-    branches = nodes[:, 0] >= 0
-    nodes[branches, 0] = columns[nodes[branches, 0]]
-    return replace(forest, nodes=nodes)

@@ -28,6 +28,7 @@ MEMBERS: dict[str, Entry] = {
     "chars-idf": ("linear:Linear", {"unit": "chars", "scaling": "idf", "longest": 3}),
     "words-nb": ("linear:Linear", {"unit": "words", "scaling": "nb"}),
     "words-idf": ("linear:Linear", {"unit": "words", "scaling": "idf", "gap": 2, "min_rows": 3}),
+    "words-presence": ("linear:Linear", {"unit": "words", "scaling": "nb", "longest": 1, "presence": True}),
     "columns": ("linear:Linear", {"unit": "columns"}),
     "pair-changes": ("linear:Linear", {**_PAIR, "scaling": "nb", "parts": ("unshared",)}),
     "pair-overlap": ("linear:Linear", {**_PAIR, "longest": 1, "parts": ("unshared", "overlap")}),

@@ -9,7 +9,16 @@ from textstack.base.errors import TextstackError
 from textstack.base.kernels import kernel
 from textstack.base.progress import Deadline
 from textstack.base.workers import Workers
-from textstack.features.matrix import MOST_COLUMNS, PARTS, Part, View, Vocabulary, learn_vocabulary, tfidf
+from textstack.features.matrix import (
+    MOST_COLUMNS,
+    PARTS,
+    Part,
+    View,
+    Vocabulary,
+    learn_presence,
+    learn_vocabulary,
+    tfidf,
+)
 from textstack.features.sparse import Sparse
 from textstack.features.store import Features, Layout
 from textstack.members.blend import LinearStacker
@@ -114,6 +123,8 @@ class Linear(Member):
     """The SVM's C. By default, up to three values, fewer with many classes."""
     epochs: int = 3
     min_rows: int = 2
+    presence: bool = False
+    """Read whether a text has an n-gram, instead of its TF-IDF."""
     light = True
 
     def check(self, job: Job) -> None:
@@ -155,7 +166,8 @@ class Linear(Member):
     def fit(self, job: Job) -> Fitted:
         width, costs, splits = job.target.width, self.costs(job), job.validation.splits
         most = min(MOST_COLUMNS, _MOST_WEIGHTS // width)
-        vocabulary = job.features.learn(learn_vocabulary, self.view(job.features.layout), self.min_rows, most)
+        learn = learn_presence if self.presence else learn_vocabulary
+        vocabulary = job.features.learn(learn, self.view(job.features.layout), self.min_rows, most)
         matrix = job.features.get(tfidf, vocabulary)
         job.features.forget(vocabulary, *(block.source for block in vocabulary.blocks))
         random = np.random.default_rng(job.seed)

@@ -1,4 +1,4 @@
-"""LightGBM on the most telling n-grams, the text statistics and the other columns."""
+"""LightGBM on the commonest n-grams, the text statistics and the other columns."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -10,20 +10,19 @@ from textstack.features.matrix import View, Vocabulary, learn_vocabulary, tfidf
 from textstack.features.sparse import Sparse
 from textstack.features.statistics import statistic_names, statistics
 from textstack.features.store import Features, Layout
-from textstack.members.boosting import GAP, Boosted, boost, renumbered
+from textstack.features.text import DENSE, texts
+from textstack.members.boosting import GAP, Boosted, boost
 from textstack.members.forest import Forest, join
 from textstack.members.protocol import Fitted, Job, Member, Scorer, fit_splits
 from textstack.members.validation import Split
 
-_MOST_ROWS = 40_000
+_MOST_ROWS = 30_000
 """Past this, the linear members gain more from further rows than these few columns can."""
-_CANDIDATES = 20_000
 
 
 def numbers(features: Features) -> np.ndarray:
     """The dense columns, float32."""
-    limit = np.finfo(np.float32).max
-    others = features.get(measures).clip(-limit, limit)
+    others = features.get(measures).clip(GAP / 2, -GAP / 2)
     return np.column_stack([features.get(statistics), others]).astype(np.float32)
 
 
@@ -39,14 +38,15 @@ class TreesScorer(Scorer):
 
 @dataclass(frozen=True)
 class Trees(Member):
-    """Each split keeps the `grams` sparse columns that depend most on its own rows' labels."""
+    """The n-grams are chosen by how common they are: choosing by the labels made the trees trust them too much."""
 
-    grams: int = 400
-    rounds: int | None = None
-    learning_rate: float = 0.12
-    leaves: int = 20
-    min_rows_in_leaf: int = 8
-    column_share: float = 0.25
+    grams: int = 1500
+    rounds: int = 200
+    learning_rate: float = 0.08
+    leaves: int = 31
+    min_rows_in_leaf: int = 4
+    column_share: float = 0.35
+    """Of the columns that a tree has drawn, the share that each split may choose from."""
 
     def text_only(self, layout: Layout) -> bool:
         return not layout.others
@@ -55,15 +55,20 @@ class Trees(Member):
         return {
             "learning_rate": (0.03, 0.3),
             "leaves": (6, 64),
-            "min_rows_in_leaf": (3, 60),
-            "column_share": (0.1, 1.0),
+            "min_rows_in_leaf": (2, 60),
+            "column_share": (0.05, 0.6),
         }
 
     def fit(self, job: Job) -> Fitted:
+        from scipy.sparse import csr_matrix, hstack
+
         features, layout = job.features, job.features.layout
-        vocabulary = features.learn(_learn_vocabulary)
+        vocabulary = features.learn(_learn_vocabulary, self.grams)
         dense, matrix = features.get(numbers), features.get(tfidf, vocabulary)
-        held, parts = fit_splits(job, _fit_split, (self, job, dense, matrix))
+        # The trees see only whether a row has an n-gram, so a split falls at 0 whatever its TF-IDF is.
+        present = matrix.to_scipy().sign()
+        inputs = hstack([csr_matrix(np.nan_to_num(dense, nan=GAP)), present], format="csr")
+        held, parts = fit_splits(job, _fit_split, (self, job, inputs, dense, matrix))
         forest = join([part.forest for part in parts], 1 / len(parts))
 
         gains = np.sum([part.gains for part in parts], axis=0)
@@ -75,47 +80,44 @@ class Trees(Member):
         return Fitted(held, TreesScorer(vocabulary, forest), importance)
 
 
-def _learn_vocabulary(features: Features) -> Vocabulary:
+def _learn_vocabulary(features: Features, grams: int) -> Vocabulary:
+    """A text column that repeats a few values gets fewer of the columns than one that varies."""
     layout = features.layout
-    views = [View("words", layout.texts, 2, layout.pairs), View("chars", layout.texts, 3), View("columns")]
+    variety = np.array([features.column(name).n_unique() for name in layout.texts])
+    views = [(View("columns"), grams // 8)]
+    for name, share in zip(layout.texts, variety / max(variety.sum(), 1), strict=True):
+        text = features.get(texts, name)
+        dense = np.count_nonzero(text.points[:100_000] & DENSE) > 0.3 * len(text.points[:100_000])
+        views.append(
+            (View("chars", (name,), 3) if dense else View("words", (name,), 2), int(grams * share) + 1)
+        )
+    for pair in layout.pairs:
+        parts: Any = ("unshared",) if pair.symmetric else ("shared",)
+        views.append((View("words", (), 1, (pair,), parts=parts), grams // (3 if pair.symmetric else 20) + 1))
     return Vocabulary(
-        tuple(b for view in views for b in learn_vocabulary(features, view, 4, _CANDIDATES).blocks)
+        tuple(b for view, most in views for b in learn_vocabulary(features, view, 3, most + 1).blocks)
     )
 
 
-def _fit_split(shared: tuple[Trees, Job, np.ndarray, Sparse], split: Split) -> tuple[np.ndarray, Boosted]:
-    from scipy.sparse import csr_matrix, hstack
-
-    member, job, dense, matrix = shared
+def _fit_split(
+    shared: tuple[Trees, Job, Any, np.ndarray, Sparse], split: Split
+) -> tuple[np.ndarray, Boosted]:
+    member, job, inputs, dense, matrix = shared
     job.deadline.check()
     rows = np.sort(np.random.default_rng(job.seed).permutation(split.fitted)[:_MOST_ROWS])
-    sparse = matrix[rows].to_scipy(sort=False)
-    kept = _most_telling(sparse, job.target.indicators(job.labels[rows]), member.grams)
-    inputs = hstack([csr_matrix(np.nan_to_num(dense[rows], nan=GAP)), sparse[:, kept]], format="csr")
     settings = {
         "learning_rate": member.learning_rate,
         "num_leaves": member.leaves,
-        "min_data_in_leaf": min(member.min_rows_in_leaf, max(1, len(rows) // 10)),
-        "feature_fraction": member.column_share,
-        "max_bin": 31,
-        "lambda_l2": 1.0,
+        "min_data_in_leaf": member.min_rows_in_leaf,
+        "feature_fraction": 0.7,
+        "feature_fraction_bynode": member.column_share,
+        "extra_trees": True,
+        "max_bin": 127,
+        "max_delta_step": 3.0,
     }
-    rounds = member.rounds or (150 if job.features.layout.pairs else 80)
+    # A seed for each split, so that their mean averages over the random choices too.
+    seed = job.seed + int(split.held[0] if len(split.held) else 0)
     boosted = boost(
-        inputs, job.labels[rows], job.target, settings, rounds, seed=job.seed, deadline=job.deadline
+        inputs[rows], job.labels[rows], job.target, settings, member.rounds, seed=seed, deadline=job.deadline
     )
-    columns = np.concatenate([np.arange(dense.shape[1]), dense.shape[1] + kept])
-    gains = np.zeros(dense.shape[1] + matrix.width)
-    gains[columns] = boosted.gains
-    forest = renumbered(boosted.forest, columns)
-    return forest.totals(dense[split.held], matrix[split.held]), Boosted(forest, gains, boosted.rounds)
-
-
-def _most_telling(matrix: Any, truth: np.ndarray, count: int) -> np.ndarray:
-    """The columns whose presence has the largest chi-squared with the classes."""
-    present = matrix.sign()
-    rows = np.asarray(present.sum(axis=0)).reshape(-1, 1) + 1.0
-    shares = (truth.sum(axis=0) + 0.5) / (len(truth) + 1)
-    excess = present.T @ truth.astype(np.float32) - (rows - 1) * shares
-    chi2 = excess**2 / ((rows + 5) * (1 - rows / (len(truth) + 2)) * shares * (1 - shares))
-    return np.sort(np.argsort(-chi2.sum(axis=1), kind="stable")[:count])
+    return boosted.forest.totals(dense[split.held], matrix[split.held]), boosted

@@ -15,7 +15,7 @@ _HUGE = 0.1
 def repeat_groups(prints: np.ndarray) -> np.ndarray:
     """A group number for each row, shared by rows with the same non-zero fingerprint."""
     _, first, groups, sizes = np.unique(prints, return_index=True, return_inverse=True, return_counts=True)
-    alone = (prints == 0) | (sizes[groups] > max(_HUGE * len(prints), 5))
+    alone = (prints == 0) | (sizes[groups] > max(_HUGE * len(prints), min(5, len(prints) // 2)))
     return np.where(alone, np.arange(len(prints)), first[groups])
 
 

@@ -32,14 +32,23 @@ def _column_members(layout: Layout, target: Target) -> list[Any]:
     return own + (["pair-changes", "pair-overlap", "pair-masks"] if even else [])
 
 
+def _trees(layout: Layout, target: Target) -> list[Any]:
+    """Trees pay where columns interact. On a single text they add little, so they are kept small or left out."""
+    if target.width > (_FEW_CLASSES if layout.pairs or layout.others else 1):
+        return []
+    if any(not pair.uneven for pair in layout.pairs):
+        return ["trees"]
+    return [{"name": "trees", "grams": 600, "leaves": 12, "rounds": 80, "learning_rate": 0.15}]
+
+
 def preset_members(options: Options, layout: Layout, target: Target) -> list[Any]:
     names: list[Any] = linear_members(layout, target)
     if options.preset != "fast":
+        names += ["words-presence"] * (bool(layout.texts) and target.width <= _MANY_CLASSES)
         names += _column_members(layout, target)
         if layout.texts and target.kind != "multilabel":
             names.append("network")
-        if target.width <= _FEW_CLASSES:
-            names.append("trees")
+        names += _trees(layout, target)
     if layout.texts and (options.preset in ("deep", "best") or options.encoder):
         names.append("encoder")
     if layout.texts and options.preset == "best":

@@ -1,0 +1,150 @@
+"""The planner, failing members, resuming and distillation. The clock here is a made-up one."""
+
+import time
+from dataclasses import dataclass, replace
+
+import made_up
+import numpy as np
+import polars as pl
+import pytest
+
+from textstack import TextClassifier, TextstackError
+from textstack.base.progress import Deadline
+from textstack.members import catalog
+from textstack.members.linear import Linear, LinearScorer
+from textstack.members.protocol import Member
+from textstack.pipeline import budget
+from textstack.training import resume
+
+CALLS = []
+
+
+class Clock:
+    now = 1e9
+
+
+@dataclass(frozen=True)
+class Slow(Member):
+    """A linear member that takes `cost` made-up seconds for 600 rows."""
+
+    unit: str = "words"
+    cost: float = 0.0
+    fault: str = ""
+
+    def seconds(self, job):
+        return self.cost
+
+    def fit(self, job):
+        Clock.now += self.cost * len(job.labels) / 600
+        if len(job.labels) == 600:
+            CALLS.append(self)
+        if self.fault:
+            raise {"bug": ZeroDivisionError, "interrupt": KeyboardInterrupt}[self.fault]
+        return Linear(self.unit).fit(replace(job, deadline=Deadline()))
+
+
+@pytest.fixture(autouse=True)
+def slow_members(monkeypatch):
+    CALLS.clear()
+    real = catalog._imported
+    monkeypatch.setitem(catalog.MEMBERS, "slow", ("slow", {}))
+    monkeypatch.setattr(catalog, "_imported", lambda path: Slow if path == "slow" else real(path))
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    monkeypatch.setattr(time, "time", lambda: Clock.now)
+
+
+def slow(name, **settings):
+    return {"name": name, "kind": "slow", **settings}
+
+
+def fit(members, table=None, **options):
+    table = made_up.mixed(600) if table is None else table
+    return TextClassifier(preset="fast", members=members, **options).fit(table, "label")
+
+
+@pytest.mark.usefixtures("clock")
+def test_members_run_by_gain_per_second_within_the_limit():
+    members = [
+        "columns",
+        slow("useless", unit="columns", cost=10),
+        slow("dear", cost=500),
+        slow("good", cost=10),
+    ]
+    started = Clock.now
+    fitted = fit(members, time_limit=100)
+    assert Clock.now - started <= 100
+    assert [member.unit for member in CALLS] == ["words", "columns"]
+    assert set(fitted.member_scores_) == {"columns", "useless", "good"}
+    assert any("Plan for" in line and "1. good" in line for line in fitted.run_.log)
+    assert any('"dear" is left out: it needs about 500 s' in warning for warning in fitted.warnings_)
+
+
+@pytest.mark.parametrize("members", [None, [slow("dear", cost=500)]])
+def test_any_limit_ends_with_a_usable_model(members):
+    fitted = TextClassifier(members=members, time_limit=1e-6).fit(made_up.reviews(), "label")
+    assert len(fitted.member_scores_) == 1
+    assert fitted.predict(["ruby", "olive"]).tolist() == ["red", "green"]
+
+
+def test_rows_are_sampled_when_no_member_would_fit(monkeypatch):
+    monkeypatch.setattr(budget, "_SAMPLE_CHARACTERS", 2000)
+    fitted = fit(None, made_up.reviews(600), time_limit=1e-6)
+    held = fitted.out_of_fold()
+    assert held.height == 100
+    assert (held["row"] == held["id"]).all()
+    assert any("only 100 of the 600 rows" in warning for warning in fitted.warnings_)
+
+
+def test_a_failing_member_is_reported_and_the_rest_give_a_model():
+    fitted = fit(["words-nb", slow("broken", fault="bug")])
+    assert list(fitted.member_scores_) == ["words-nb"]
+    assert any('"broken" is left out: ZeroDivisionError' in warning for warning in fitted.warnings_)
+    with pytest.raises(TextstackError, match="No member could be trained"):
+        fit([slow("broken", fault="bug")])
+
+
+def test_an_interrupted_run_resumes_from_its_finished_members(monkeypatch):
+    monkeypatch.setattr(resume, "WORTH_KEEPING", 0)
+    first, second = slow("first"), slow("second", unit="chars")
+
+    def interrupted():
+        with pytest.raises(KeyboardInterrupt):
+            fit([first, second | {"fault": "interrupt"}])
+        CALLS.clear()
+
+    interrupted()
+    resumed = fit([first, second])
+    assert [member.unit for member in CALLS] == ["chars"]
+    fresh = fit([first, second])
+    assert len(CALLS) == 3, "a finished run leaves no checkpoint"
+    np.testing.assert_array_equal(
+        resumed.predict_proba(made_up.mixed()), fresh.predict_proba(made_up.mixed())
+    )
+    interrupted()
+    fit([first, second], made_up.mixed(600).with_columns(pl.col("label").reverse()))
+    assert len(CALLS) == 2, "other labels must not find the checkpoint"
+
+
+def test_distillation_learns_words_that_only_unlabelled_rows_have(tmp_path):
+    labelled, extra = made_up.reviews(200, noise=0), made_up.reviews(400, seed=1, noise=0)
+    hint = pl.when(pl.col("label") == "red").then(pl.lit(" qqq")).otherwise(pl.lit(" zzz"))
+    extra.select(pl.col("text") + hint).write_csv(tmp_path / "extra.csv")
+    student = fit(["network"], labelled, distill=str(tmp_path / "extra.csv"))
+    assert all(isinstance(scorer, LinearScorer) for scorer in student.model_.scorers.values())
+    assert student.predict(["qqq", "zzz"]).tolist() == ["red", "green"]
+    assert student.out_of_fold().height == 200
+
+
+def test_a_teacher_never_sees_the_rows_that_score_its_student(tmp_path):
+    """The unlabelled rows are near copies, so a teacher that knew the held labels would pass them on."""
+    table = made_up.reviews(400).with_columns(
+        pl.col("label").shuffle(0), pl.col("text") + " key" + pl.col("id").cast(str)
+    )
+    pl.concat([table.select(pl.col("text") + tail) for tail in (" a", " b")]).write_csv(
+        tmp_path / "extra.csv"
+    )
+    teacher = [{"name": "words-idf", "c": 10.0, "min_rows": 1}]
+    assert fit(teacher, table, metric="auc", distill=str(tmp_path / "extra.csv")).cv_score_ < 0.57
