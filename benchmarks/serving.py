@@ -79,9 +79,9 @@ def main() -> None:
     starts = range(0, len(rows) - size + 1, size)
     bodies = [json.dumps({"rows": rows[start : start + size]}).encode() for start in starts]
     with server(options.model) as (process, port):
-        started = time.perf_counter()
+        started, used = time.perf_counter(), sum(process.cpu_times()[:2])
         answers, seconds, memory = asyncio.run(load(process, port, bodies, options.requests, options.clients))
-        elapsed = time.perf_counter() - started
+        elapsed, used = time.perf_counter() - started, sum(process.cpu_times()[:2]) - used
 
     errors, worst = answers.count(None), 0.0
     for number, answer in enumerate(answers):
@@ -94,8 +94,9 @@ def main() -> None:
     print(
         f"{options.requests / elapsed:,.0f} a second; median {median:.1f} ms, 99th percentile {slow:.1f} ms"
     )
+    print(f"The server's CPU time: {1000 * used / options.requests:.2f} ms a request")
     print(f"Largest difference from predict_proba: {worst:.1e}")
-    print("Resident MB, at the start and after each fifth:", *(f"{used / 1e6:.1f}" for used in memory))
+    print("Resident MB, at the start and after each fifth:", *(f"{size / 1e6:.1f}" for size in memory))
     sys.exit(bool(errors))
 
 
