@@ -16,7 +16,7 @@ from textstack.features.text import texts
 MOST_PAIRS = 3
 _SAMPLE = 1000
 _SIZES = 3
-_SECOND = 0x5BD1E990
+SECOND = 0x5BD1E990
 """Turns a key into another of the same size, to tell the second text's n-grams from the first's."""
 
 
@@ -39,7 +39,7 @@ class Compared(Stored):
 
 def _compared(features: Features, source: Compared) -> Sparse:
     first, second = _both(features, source.pair, source.unit, source.longest)
-    salt = 0 if source.pair.symmetric else _SECOND
+    salt = 0 if source.pair.symmetric else SECOND
     return _compare(features, first, second, source.part == "shared", salt)
 
 
@@ -144,7 +144,7 @@ def find_pairs(features: Features) -> tuple[Pair, ...]:
         if excess.mean() > max(0.01, 3 * excess.std() / np.sqrt(len(filled))):
             lengths = [np.log(sample.get(texts, column).lengths[filled]).mean() for column in (first, second)]
             ratio = float(np.exp(abs(lengths[0] - lengths[1])))
-            # Symmetric columns hold the same sort of text: as long, and as close to each other as to their own.
+            # Symmetric columns are as long, and as close to each other's texts as to their own.
             own = _jaccard(sample, left, left[moved])
             symmetric = bool(ratio < 1.16 and across.mean() >= 0.75 * own.mean())
             found.append((excess.mean(), Pair(first, second, symmetric, uneven=ratio > 8)))

@@ -13,7 +13,7 @@ from textstack.features.columns import Cells, OverlapBins
 from textstack.features.grams import SIZE, Grams
 from textstack.features.masks import Masked
 from textstack.features.matrix import Block, Vocabulary, tfidf
-from textstack.features.pairs import _SECOND, Compared
+from textstack.features.pairs import SECOND, Compared
 from textstack.features.sparse import Sparse
 from textstack.features.store import Features, Layout, Pair
 from textstack.features.text import SPACE, texts
@@ -100,7 +100,7 @@ class Shares:
             sides = [Grams(c, source.unit, source.longest) for c in (source.pair.first, source.pair.second)]
             (first, first_spans), (second, second_spans) = map(self._grams, sides)
             both = np.concatenate([np.isin(first, second), np.isin(second, first)])
-            salt = _SECOND if source.part == "unshared" and not source.pair.symmetric else 0
+            salt = SECOND if source.part == "unshared" and not source.pair.symmetric else 0
             amounts = shared(np.concatenate([first, second ^ salt]), both == (source.part == "shared"))
             self._spread(sides[0], first, first_spans, amounts[: len(first)])
             self._spread(sides[1], second, second_spans, amounts[len(first) :])
