@@ -12,7 +12,7 @@ def private_cache(tmp_path_factory):
 
 @pytest.fixture
 def command(tmp_path, monkeypatch, capsys):
-    """Run `textstack ...` in this process, in a scratch folder. A new process would cost a second each time."""
+    """Run `textstack ...` in this process, in a scratch folder. A new process would cost a second."""
     from textstack.base.errors import TextstackError
     from textstack.cli.app import app
 

@@ -196,7 +196,8 @@ def test_a_missing_column_leaves_the_earlier_output(trained):
 def test_the_real_command_reads_standard_input_and_stays_light(trained):
     script = (
         "import atexit, sys; from textstack.cli import main;"
-        "atexit.register(lambda: print({'sklearn', 'lightgbm', 'torch'} & set(sys.modules), file=sys.stderr)); main()"
+        "heavy = {'sklearn', 'lightgbm', 'torch'};"
+        "atexit.register(lambda: print(heavy & set(sys.modules), file=sys.stderr)); main()"
     )
 
     def run(*arguments):

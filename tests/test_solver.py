@@ -20,7 +20,7 @@ ROWS, COLUMNS = 120, 40
 
 
 def problem():
-    """Each lane leaves out other rows, as many of each class, so that its bias starts at 0 like liblinear's."""
+    """Each lane leaves out other rows, as many of each class, so its bias starts at 0 like liblinear's."""
     random = np.random.default_rng(0)
     matrix = sparse.random(ROWS, COLUMNS, 0.2, "csr", np.float32, random_state=0)
     order = np.argsort(matrix @ random.normal(size=COLUMNS) + random.normal(0, 0.5, ROWS))

@@ -97,7 +97,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         return self._fitted().predict_proba(X)
 
     def predict(self, X: Any) -> np.ndarray:
-        """Labels by the tuned rule, in the form of `y`: for multi-label, a 0/1 matrix, lists or joined text."""
+        """Labels by the tuned rule, in the form of `y`: a 0/1 matrix, lists or joined text if it was."""
         model = self._fitted()
         if self._indicators:
             return model.decision().apply(model.chances(model.prepare(X))).astype(np.int64)

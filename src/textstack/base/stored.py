@@ -75,7 +75,7 @@ def unpack(tree: Any, arrays: dict[str, np.ndarray]) -> Any:
             case {"$float": text}:
                 return float(text)
             case {"$type": kind, "$id": number, **fields}:
-                built[number] = _stored_class(kind)(**{key: visit(entry) for key, entry in fields.items()})
+                built[number] = _stored_class(kind)(**{str(key): visit(each) for key, each in fields.items()})
                 return built[number]
         return item
 

@@ -79,7 +79,7 @@ def table_lines(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
 
 def class_table(classes: dict[str, dict[str, float]], most: int = 30) -> str:
     """Precision, recall and F1 of each class, or of the weakest if there are many."""
-    rows = [[name, *values.values()] for name, values in classes.items()]
+    rows: list[list[Any]] = [[name, *values.values()] for name, values in classes.items()]
     if len(rows) <= most:
         return table_lines(["class", "precision", "recall", "F1", "rows"], rows)
     weakest = sorted(rows, key=lambda row: row[3])[:15]

@@ -43,6 +43,5 @@ def evaluate(
     print(class_table(result["classes"]), end="\n\n")
     print(table_lines(["metric", "score"], list(result["scores"].items())), end="\n\n")
     score = "undefined" if result["score"] is None else f"{result['score']:.4f}"
-    print(
-        f"{result['metric']} on {result['rows']:,} rows: {score} (cross-validated: {loaded.facts['cv_score']:.4f})"
-    )
+    expected = loaded.facts["cv_score"]
+    print(f"{result['metric']} on {result['rows']:,} rows: {score} (cross-validated: {expected:.4f})")

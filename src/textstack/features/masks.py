@@ -50,7 +50,7 @@ def _mask(
     starts: np.ndarray,
     points: np.ndarray,
 ) -> None:
-    """Write each row's four masked texts with one point for each word, so that they can be counted as characters.
+    """Write each row's four masked texts with one point a word, to be counted like characters.
 
     The zeros left between them are too many for an n-gram to reach from one text into the next.
     """

@@ -108,7 +108,7 @@ class Features:
         return taken
 
     def forget(self, *arguments: Hashable) -> None:
-        """On a large table, free the features computed from these arguments. They are computed again if needed."""
+        """On a large table, free the features made from these arguments, to be made again if needed."""
         if self.characters > _LARGE:
             for key in [key for key in list(self._values) if set(key[1]) & set(arguments)]:
                 self._values.pop(key, None)

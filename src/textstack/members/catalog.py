@@ -49,7 +49,7 @@ COMBINERS: dict[str, Entry] = {
 
 
 def build_members(wishes: tuple[Any, ...], encoder: str | None = None) -> dict[str, Member]:
-    """From names, tables of `name`, `kind` and settings, or scikit-learn classifiers (bare, or as (name, one))."""
+    """From names, tables of `name`, `kind` and settings, scikit-learn classifiers, or (name, classifier)."""
     members: dict[str, Member] = {}
     for wish in wishes:
         if isinstance(wish, str | dict):

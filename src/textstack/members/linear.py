@@ -190,7 +190,7 @@ class Linear(Member):
         held = [np.empty((len(costs), width, len(split.held)), np.float32) for split in splits]
         weights = np.zeros((len(costs), width, matrix.width + 1), np.float32)
         # In waves, so that only a few blocks' results are in memory at once.
-        wave = 8 * job.workers.threads
+        wave = max(8 * job.workers.threads, 2 * job.workers.slots)
         for start in range(0, len(blocks), wave):
             job.deadline.check()
             some = blocks[start : start + wave]

@@ -1,4 +1,4 @@
-"""A network with one hidden layer on TF-IDF. Its classes share what they learn, unlike one against the rest."""
+"""A network with one hidden layer on TF-IDF. Unlike in the linear members, classes share weights."""
 
 from dataclasses import dataclass
 
@@ -138,7 +138,7 @@ def _epoch(
         for entry in range(starts[row], stops[row]):
             kept[count] = entry
             draw = draw * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
-            count += draw >> np.uint64(32) >= cut
+            count += int(draw >> np.uint64(32) >= cut)
         for block in range(blocks):
             total = splat(0)
             for entry in kept[:count]:

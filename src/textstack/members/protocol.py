@@ -125,4 +125,4 @@ class MeanScorer(Scorer):
     parts: Sequence[Scorer]
 
     def scores(self, features: Features) -> np.ndarray:
-        return np.mean([part.scores(features) for part in self.parts], axis=0, dtype=np.float32)
+        return np.stack([part.scores(features) for part in self.parts]).mean(axis=0, dtype=np.float32)

@@ -38,7 +38,7 @@ class TreesScorer(Scorer):
 
 @dataclass(frozen=True)
 class Trees(Member):
-    """The n-grams are chosen by how common they are: choosing by the labels made the trees trust them too much."""
+    """N-grams are chosen by how common they are. Chosen by the labels, they would be trusted too much."""
 
     grams: int = 1500
     rounds: int = 200

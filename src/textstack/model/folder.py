@@ -63,7 +63,7 @@ def writing(folder: Path, model: Any, description: dict[str, Any]) -> Iterator[P
             write_archive(model, draft / WEIGHTS)
         except TypeError as error:
             raise TextstackError(
-                f"This model cannot be saved without pickle: {error}. Train it without that member to save it."
+                f"This model cannot be saved without pickle: {error}. Train it without that member."
             ) from error
         text = json.dumps({"format_version": FORMAT, **description}, indent=2, ensure_ascii=False)
         (draft / DESCRIPTION).write_text(text + "\n", encoding="utf-8")
@@ -97,10 +97,12 @@ def read(folder: Path) -> Any:
         model = read_archive(folder / name) if version <= FORMAT else None
     except (OSError, ValueError, LookupError, TypeError) as error:
         raise TextstackError(
-            f"The model in {folder} is damaged: {name} cannot be read ({error}). Copy it again, or train again."
+            f"The model in {folder} is damaged: {name} cannot be read ({error}). "
+            "Copy it again, or train again."
         ) from error
     if model is None:
         raise TextstackError(
-            f"The model in {folder} has format {version}, and this textstack reads up to {FORMAT}. Upgrade textstack."
+            f"The model in {folder} has format {version}, and this textstack reads up to {FORMAT}. "
+            "Upgrade textstack."
         )
     return model

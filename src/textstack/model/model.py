@@ -32,7 +32,7 @@ _BATCH_BYTES = 2_000_000
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model(Stored):
-    """`X` is a pandas, Polars or Arrow table, or a list of strings. `member` picks one member instead of the stack."""
+    """`X` is a pandas, Polars or Arrow table, or a list of strings. `member` replaces the stack."""
 
     schema: Schema
     layout: Layout
@@ -49,8 +49,8 @@ class Model(Stored):
     """What training found: scores, times, importance and library versions."""
 
     def __repr__(self) -> str:
-        score = self.facts["cv_score"]
-        return f"<textstack.Model of {self.target.name!r}: {len(self.classes)} classes, {self.metric} {score:.4f}>"
+        score = f"{self.metric} {self.facts['cv_score']:.4f}"
+        return f"<textstack.Model of {self.target.name!r}: {len(self.classes)} classes, {score}>"
 
     @property
     def classes(self) -> list[str]:
@@ -72,7 +72,7 @@ class Model(Stored):
         return per_class(self.target, self.chances(self.prepare(X), member))
 
     def predict(self, X: Any, member: str | None = None, **rule: float | None) -> np.ndarray:
-        """Each row's label as spelt in training: joined or a list, for multi-label. `rule` is as for `decision`."""
+        """Each row's label or labels, in the form that they had in training. `rule` is as for `decision`."""
         predicted = self.decision(member, **rule).apply(self.chances(self.prepare(X), member))
         if self.target.kind != "multilabel":
             return self.classes_[predicted]
@@ -133,7 +133,7 @@ class Model(Stored):
             raise TextstackError("Give only one of --threshold, --min-precision and --min-recall.")
         if self.target.kind == "multiclass":
             raise TextstackError(
-                f"A threshold needs a binary or multi-label model, and this one chooses among {len(self.classes)} "
+                f"A threshold needs a binary or multi-label model, and this one has {len(self.classes)} "
                 "classes. To answer only where it is sure, use --abstain."
             )
         if threshold is not None:

@@ -79,7 +79,7 @@ def affordable(job: Job, first: Member) -> tuple[Job, np.ndarray | None]:
     if validation is None:
         return job, None
     job.reporter.warn(
-        f"The time limit allows only {count:,} of the {len(job.labels):,} rows. Raise --time-limit to use all."
+        f"The time limit allows only {count:,} of the {len(job.labels):,} rows. Raise it to use all."
     )
     features = Features(job.features.frame[rows], job.features.layout, job.workers, training=True)
     return replace(job, features=features, labels=job.labels[rows], validation=validation), rows

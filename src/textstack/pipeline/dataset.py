@@ -169,7 +169,7 @@ def describe(dataset: Dataset, options: Options, reporter: Reporter) -> None:
     ]
     if rare:
         reporter.warn(
-            f"Classes with fewer rows than the {options.folds} folds have unreliable scores: {listed(rare, 5)}."
+            f"Classes with fewer than {options.folds} rows have unreliable scores: {listed(rare, 5)}."
         )
 
 

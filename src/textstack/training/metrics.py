@@ -105,8 +105,8 @@ def evaluation(
     known = labels >= 0 if labels.ndim == 1 else np.ones(len(labels), bool)
     if not known.any():
         raise TextstackError(
-            f"None of the labels ({listed(encoded.unseen, 5)}) is a class of the model ({listed(target.classes, 10)}). "
-            "Spell them as in training."
+            f"None of the labels ({listed(encoded.unseen, 5)}) is a class of the model "
+            f"({listed(target.classes, 10)}). Spell them as in training."
         )
     counts = Counts.of(np.where(labels < 0, classes, labels).astype(labels.dtype), predicted, classes + 1)
     counts = Counts(counts.hits[:classes], counts.given[:classes], counts.support[:classes])

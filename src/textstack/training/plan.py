@@ -64,7 +64,7 @@ class Runner:
 
     def _run_all(self, names: list[str]) -> None:
         light = [name for name in names if self.members[name].light]
-        together = self.job.workers.threads > 1 and self.side_by_side
+        together = self.job.workers.slots > 1 and self.side_by_side
         with self.job.reporter.task("Members", len(names)) as advance:
 
             def fit(name: str) -> None:
@@ -72,7 +72,7 @@ class Runner:
                 advance(1)
 
             if together and len(light) > 1:
-                drivers = ThreadPoolExecutor(self.job.workers.threads)
+                drivers = ThreadPoolExecutor(self.job.workers.slots)
                 try:
                     list(drivers.map(fit, light))
                 finally:

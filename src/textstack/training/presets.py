@@ -33,7 +33,7 @@ def _column_members(layout: Layout, target: Target) -> list[Any]:
 
 
 def _trees(layout: Layout, target: Target) -> list[Any]:
-    """Trees pay where columns interact. On a single text they add little, so they are kept small or left out."""
+    """Trees pay where columns interact. On one text they add little, so they are small or left out."""
     if target.width > (_FEW_CLASSES if layout.pairs or layout.others else 1):
         return []
     if any(not pair.uneven for pair in layout.pairs):

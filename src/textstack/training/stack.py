@@ -1,4 +1,4 @@
-"""Calibrate each member, combine them, and choose. Each choice is made again without the fold being scored."""
+"""Calibrate the members, combine them and choose. Each choice is made again without the scored fold."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -135,7 +135,7 @@ class _Judge:
         )
 
     def choose(self, candidates: dict[str, Outcome]) -> tuple[str, Outcome]:
-        """By log loss, which ranks close candidates with less noise than F1 or accuracy. Ties go to the first."""
+        """By log loss, which ranks close candidates with less noise than F1 does. Ties go to the first."""
 
         def best(rows: np.ndarray | slice) -> str:
             return min(
@@ -160,9 +160,10 @@ class _Judge:
 
     def _scores(self, chances: np.ndarray, predicted: np.ndarray) -> tuple[float, float]:
         job = self.job
+        subsets: list[np.ndarray | slice] = [slice(None), *self.folds]
         whole, *parts = (
             score(job.metric, job.target, job.labels[rows], chances[rows], predicted[rows])
-            for rows in (slice(None), *self.folds)
+            for rows in subsets
         )
         known = [part for part in parts if not np.isnan(part)]
         return whole, float(np.std(known, ddof=1)) if len(known) > 1 else 0.0
