@@ -63,10 +63,12 @@ class Workers:
         """How many of a `map`'s items can run at once."""
         return self.threads
 
-    def ranges(self, rows: int, least: int = 256) -> list[tuple[int, int]]:
-        """Split `rows` into (start, stop) ranges of at least `least` rows, a few for each thread."""
-        parts = max(1, min(2 * self.threads, rows // least))
-        return [(rows * part // parts, rows * (part + 1) // parts) for part in range(parts)]
+    def over(self, rows: int, function: Callable[[slice], Result], least: int = 256) -> list[Result]:
+        """`function(part)` for slices of at least `least` rows, a few for each thread."""
+        parts = min(2 * self.threads, rows // least)
+        if parts < 2 or self.threads == 1 or getattr(_thread, "pooled", False):
+            return [function(slice(0, rows))]
+        return self.each(function, [slice(rows * n // parts, rows * (n + 1) // parts) for n in range(parts)])
 
     def __reduce__(self) -> tuple[Any, ...]:
         """On a cluster, the scheduler hands out the cores: a task runs on one thread."""

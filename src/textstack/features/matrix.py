@@ -62,15 +62,10 @@ class Block(Stored):
 
     @cached_property
     def lookup(self) -> tuple[np.ndarray, np.ndarray]:
-        """The index that `_column` reads, and the IDF in a type that kernels take."""
+        """The index that `_append_block` reads, and the IDF in a type that kernels take."""
         index = np.zeros(1 << (self.bits - 5), np.int64)
         _index_buckets(self.buckets, index)
         return index, self.idf.astype(np.float32)
-
-    def columns(self, keys: np.ndarray) -> np.ndarray:
-        """The column of each key within this block, or -1."""
-        wanted = keys >> (32 - self.bits)
-        return np.where(np.isin(wanted, self.buckets), np.searchsorted(self.buckets, wanted), -1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +76,7 @@ class Vocabulary(Stored):
     presence: float = 0.0
     """If not 0, the value of every entry, so that a word says as much in a long text as in a short one."""
 
-    @property
+    @cached_property
     def offsets(self) -> list[int]:
         """The first column of each block, then the number of columns."""
         return [0, *np.cumsum([len(block.buckets) for block in self.blocks]).tolist()]

@@ -79,10 +79,10 @@ def fill_rows(
 
     `out` starts as empty rows, each at the start of its room. `fill` may move them closer together.
     """
-    ends = np.cumsum(room)
+    ends = room.cumsum()
     size = int(ends[-1]) if len(ends) else 0
     starts = ends - room
     made = Sparse(starts, starts.copy(), np.empty(size, np.uint32), np.empty(size, kind), width)
     if size:
-        workers.each(lambda part: fill(slice(*part), made[slice(*part)]), workers.ranges(len(room)))
+        workers.over(len(room), lambda rows: fill(rows, made[rows]))
     return made

@@ -60,8 +60,8 @@ class Texts:
 def texts(features: Features, column: str) -> Texts:
     """A text column after NFKC normalisation, case folding and collapsing of white space."""
     series = features.column(column)
-    parts = features.workers.each(
-        lambda part: normalise(series[part[0] : part[1]]), features.workers.ranges(len(series), 2000)
+    parts = features.workers.over(
+        len(series), lambda rows: normalise(series.slice(rows.start, rows.stop - rows.start)), 2000
     )
     if len(parts) == 1:
         return parts[0]

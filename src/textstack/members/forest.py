@@ -43,13 +43,11 @@ class Forest(Stored):
         totals = np.tile(self.base, (rows, 1))
         trees = self.roots, self.nodes, self.thresholds, self.outputs, self.values
 
-        def add(part: tuple[int, int]) -> None:
-            some = slice(*part)
+        def add(some: slice) -> None:
             scratch = np.zeros(first.shape[1] + rest.width, np.float32)
             _add_leaves(first[some], rest[some].arrays, trees, scratch, totals[some])
 
-        workers = workers or Workers(1)
-        workers.each(add, workers.ranges(rows))
+        (workers or Workers(1)).over(rows, add)
         return totals
 
 

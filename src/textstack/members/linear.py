@@ -45,6 +45,7 @@ class LinearScorer(Scorer):
     """float32 `[width]`"""
     bias: np.ndarray
     """float32 `[width]`"""
+    light = True
 
     def scores(self, features: Features) -> np.ndarray:
         return self.apply(features.get(tfidf, self.vocabulary), features.workers)
@@ -56,10 +57,7 @@ class LinearScorer(Scorer):
 
     def apply(self, matrix: Sparse, workers: Workers) -> np.ndarray:
         totals = np.zeros((len(matrix), len(self.bias)), np.float32)
-        workers.each(
-            lambda part: _multiply(matrix[slice(*part)].arrays, self.levels, totals[slice(*part)]),
-            workers.ranges(len(matrix)),
-        )
+        workers.over(len(matrix), lambda rows: _multiply(matrix[rows].arrays, self.levels, totals[rows]))
         return totals * self.step + self.bias
 
 

@@ -25,6 +25,7 @@ class NetworkScorer(Scorer):
     weights: np.ndarray
     """float32 `[units, width]`"""
     bias: np.ndarray
+    light = True
 
     def scores(self, features: Features) -> np.ndarray:
         return self.outputs(self.hidden.scores(features))

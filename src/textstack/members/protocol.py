@@ -49,6 +49,9 @@ def second_level(job: Job, scores: dict[str, np.ndarray], entries: np.ndarray | 
 class Scorer(Stored):
     """The part of a member that is saved and predicts. Subclasses are dataclasses."""
 
+    light: ClassVar[bool] = False
+    """Light scorers are fastest on small batches, several at once. The others get large ones, in turn."""
+
     def scores(self, features: Features) -> np.ndarray:
         """float32 `[rows, target.width]`: log-odds, log-probabilities or margins. The stack calibrates."""
         raise NotImplementedError

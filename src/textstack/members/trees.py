@@ -30,6 +30,7 @@ def numbers(features: Features) -> np.ndarray:
 class TreesScorer(Scorer):
     vocabulary: Vocabulary
     forest: Forest
+    light = True
 
     def scores(self, features: Features) -> np.ndarray:
         matrix = features.get(tfidf, self.vocabulary)

@@ -1,9 +1,9 @@
 """A trained classifier. It needs neither scikit-learn nor LightGBM to predict."""
 
 import os
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -26,8 +26,10 @@ from textstack.training.stack import Head
 from textstack.training.sweep import Sweep
 
 STACK = "stack"
-_BATCH_BYTES = 2_000_000
+_BATCH_BYTES = 4_000_000
 """Texts are scored this much at a time, so that memory does not grow with the table."""
+_SMALL_BYTES = 500_000
+"""Within that, a thread takes this much from text to scores without waiting for the others."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -162,24 +164,44 @@ class Model(Stored):
         """`chances` for several heads, scoring each member once."""
         heads = [self.head(member) for member in members]
         needed = dict.fromkeys(name for head in heads for name in head.members)
-        found = [np.empty((prepared.height, self.target.width)) for _ in heads]
-        for start, stop in self._batches(prepared):
-            rows = prepared if stop - start == prepared.height else prepared.slice(start, stop - start)
+        workers = workers or Workers()
+        found = []
+        for rows in self._batches(prepared, _BATCH_BYTES):
             features = Features(rows, self.layout, workers)
-            scores = {name: self.scorers[name].scores(features) for name in needed}
-            for head, out in zip(heads, found, strict=True):
-                out[start:stop] = head.chances(features, scores)
-        return found
+            scores = self._scores(features, list(needed))
+            found.append([head.chances(features, scores) for head in heads])
+        if len(found) == 1:
+            return found[0]
+        empty = np.empty((0, self.target.width))
+        return [np.concatenate([empty, *(batch[head] for batch in found)]) for head in range(len(heads))]
 
-    def _batches(self, prepared: pl.DataFrame) -> Iterator[tuple[int, int]]:
+    def _scores(self, features: Features, names: list[str]) -> dict[str, np.ndarray]:
+        light = [name for name in names if self.scorers[name].light]
+        small = self._batches(features.frame, _SMALL_BYTES) if light else []
+        scores = {}
+        if len(small) > 1:
+
+            def score(rows: pl.DataFrame) -> list[np.ndarray]:
+                some = Features(rows, self.layout, features.workers)
+                return [self.scorers[name].scores(some) for name in light]
+
+            parts = features.workers.each(score, small)
+            scores = dict(zip(light, map(np.concatenate, zip(*parts, strict=True)), strict=True))
+        return {
+            name: scores[name] if name in scores else self.scorers[name].scores(features) for name in names
+        }
+
+    def _batches(self, prepared: pl.DataFrame, size: int) -> list[pl.DataFrame]:
+        """Slices of about `size` bytes."""
         if prepared.height < 2:
-            yield from [(0, 1)] * prepared.height
-            return
+            return [prepared] * prepared.height
         sizes = np.full(prepared.height, 16 + self.target.width // 8)
         for name in self.layout.texts:
             sizes += prepared.get_column(name).alias("").str.len_bytes().to_numpy()
-        cuts = np.flatnonzero(np.diff(np.cumsum(sizes) // _BATCH_BYTES)) + 1
-        yield from zip([0, *cuts.tolist()], [*cuts.tolist(), prepared.height], strict=True)
+        cuts = np.flatnonzero(np.diff(sizes.cumsum() // size)) + 1
+        return [
+            prepared.slice(start, stop - start) for start, stop in pairwise([0, *cuts.tolist(), len(sizes)])
+        ]
 
 
 def load(folder: str | os.PathLike[str]) -> Model:

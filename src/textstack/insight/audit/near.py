@@ -44,11 +44,11 @@ def _signatures(features: Features, columns: list[Sparse]) -> np.ndarray:
     factors = np.random.default_rng(0).integers(1 << 32, size=_BANDS * _HASHES, dtype=np.uint32) | 1
     bands = np.zeros((len(columns[0]), _BANDS), np.uint64)
 
-    def fill(part: tuple[int, int]) -> None:
+    def fill(rows: slice) -> None:
         for keys in columns:
-            _mix_minima(keys[slice(*part)].arrays, factors, bands[slice(*part)])
+            _mix_minima(keys[rows].arrays, factors, bands[rows])
 
-    features.workers.each(fill, features.workers.ranges(len(bands)))
+    features.workers.over(len(bands), fill)
     return bands.T
 
 
