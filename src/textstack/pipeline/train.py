@@ -32,10 +32,10 @@ def train(
     dataset: Dataset, options: Options, reporter: Reporter, workers: Workers, deadline: Deadline
 ) -> Run:
     layout, target = dataset.layout, dataset.target
-    members, combiners = choose_members(options, layout, target), choose_combiners(options, target)
+    features = dataset.features(workers)
+    members, combiners = choose_members(options, features, target), choose_combiners(options, target)
     describe(dataset, options, reporter)
     metric = _metric(dataset, options, reporter)
-    features = dataset.features(workers)
     roomy = budget.check_memory(features, target.width, len(members))
     validation, fold_names = make_validation(dataset, features, options, reporter)
     job = Job(features, target, dataset.labels, validation, metric, options.seed, workers, reporter, deadline)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from textstack.base.options import Options
-from textstack.features.store import Layout
+from textstack.features.store import Features, Layout
 from textstack.members.catalog import build_combiner, build_members
 from textstack.members.protocol import Member
 from textstack.table.labels import Target
@@ -12,6 +12,8 @@ _MANY_CLASSES = 100
 _FEW_CLASSES = 4
 """LightGBM grows a tree for each class, so past this it costs far more than it adds."""
 _MOST_COLUMN_MEMBERS = 4
+_MOST_FOREST_ROWS = 20_000
+"""Fully grown trees take more than linear time."""
 _TRIALS_IN_BEST = 12
 
 
@@ -32,23 +34,34 @@ def _column_members(layout: Layout, target: Target) -> list[Any]:
     return own + (["pair-changes", "pair-overlap", "pair-masks"] if even else [])
 
 
-def _trees(layout: Layout, target: Target) -> list[Any]:
+def _trees(features: Features, target: Target) -> list[Any]:
     """Trees pay where columns interact. On one text they add little, so they are small or left out."""
+    layout = features.layout
     if target.width > (_FEW_CLASSES if layout.pairs or layout.others else 1):
         return []
-    if any(not pair.uneven for pair in layout.pairs):
+    pair = next((pair for pair in layout.pairs if not pair.uneven), None)
+    if pair is None:
+        return [{"name": "trees", "grams": 600, "leaves": 12, "rounds": 80, "learning_rate": 0.15}]
+    if len(features) > _MOST_FOREST_ROWS or features.characters > 100 * _MOST_FOREST_ROWS:
         return ["trees"]
-    return [{"name": "trees", "grams": 600, "leaves": 12, "rounds": 80, "learning_rate": 0.15}]
+    # A text that repeats a few values would take most of the random splits, and say little.
+    variety = {name: features.column(name).n_unique() for name in (pair.first, pair.second)}
+    varied = [name for name, count in variety.items() if 2 * count >= max(variety.values())]
+    return [
+        "trees",
+        {"name": "extra-trees", "columns": varied, "longest": 2, "min_rows": 3, "n_estimators": 40},
+    ]
 
 
-def preset_members(options: Options, layout: Layout, target: Target) -> list[Any]:
+def preset_members(options: Options, features: Features, target: Target) -> list[Any]:
+    layout = features.layout
     names: list[Any] = linear_members(layout, target)
     if options.preset != "fast":
         names += ["words-presence"] * (bool(layout.texts) and target.width <= _MANY_CLASSES)
         names += _column_members(layout, target)
         if layout.texts and target.kind != "multilabel":
             names.append("network")
-        names += _trees(layout, target)
+        names += _trees(features, target)
     if layout.texts and (options.preset in ("deep", "best") or options.encoder):
         names.append("encoder")
     if layout.texts and options.preset == "best":
@@ -56,9 +69,9 @@ def preset_members(options: Options, layout: Layout, target: Target) -> list[Any
     return names
 
 
-def choose_members(options: Options, layout: Layout, target: Target) -> dict[str, Member]:
+def choose_members(options: Options, features: Features, target: Target) -> dict[str, Member]:
     members = build_members(
-        options.members or tuple(preset_members(options, layout, target)), options.encoder
+        options.members or tuple(preset_members(options, features, target)), options.encoder
     )
     # A user who names a tunable combiner is asking to tune that, at a fraction of the cost of the members.
     only_combiner = options.combiner != "auto" and build_combiner(options.combiner)[1].search_space()
