@@ -11,6 +11,7 @@ from textstack.training.metrics import Counts
 FEWEST_ROWS = 10
 """A class with fewer rows keeps the plain rule: a tuned one would fit their noise."""
 
+_POWERS = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
 _STEP = 0.1
 _LOG_ODDS = np.arange(-100, 101) * _STEP
 _SMOOTHING = np.exp(-0.5 * (np.arange(-6, 7) * _STEP / 0.2) ** 2)
@@ -20,7 +21,7 @@ _SMOOTHING = np.exp(-0.5 * (np.arange(-6, 7) * _STEP / 0.2) ** 2)
 class Decision(Stored):
     """Binary and multi-label: a class is given when its probability reaches its threshold.
 
-    Multi-class: the class with the largest `scales * (probability - thresholds)`.
+    Multi-class: the class with the largest `probability * scales`.
     """
 
     target: Target
@@ -31,9 +32,7 @@ class Decision(Stored):
     def apply(self, chances: np.ndarray) -> np.ndarray:
         """Encoded labels from `[rows, width]` probabilities."""
         if self.target.kind == "multiclass":
-            return (chances if self.scales is None else (chances - self.thresholds) * self.scales).argmax(
-                axis=1
-            )
+            return (chances if self.scales is None else chances * self.scales).argmax(axis=1)
         given = focused(self.target, chances) >= self.thresholds
         if self.target.kind == "multilabel":
             return given.view(np.uint8)
@@ -53,7 +52,7 @@ class Decision(Stored):
         if self.scales is None:
             return {"rule": "the most probable class"}
         scales = dict(zip(classes, self.scales.tolist(), strict=True))
-        return {"rule": "the largest scale * (probability - offset)", "offsets": thresholds, "scales": scales}
+        return {"rule": "the largest probability * scale", "scales": scales}
 
 
 def focused(target: Target, values: np.ndarray) -> np.ndarray:
@@ -77,8 +76,7 @@ def tune_decisions(
     if metric not in ("f1", "macro-f1"):
         return [Decision(target, np.full(target.width, 0.5))] * len(subsets)
     if target.kind == "multiclass":
-        likeliest = chances.argmax(axis=1)
-        return [_tune_offsets(target, labels[rows], likeliest[rows]) for rows in subsets]
+        return _tune_offsets(target, labels, chances, subsets)
     chances, truth = focused(target, chances), focused(target, target.indicators(labels))
     both_classes = metric == "macro-f1" and target.kind == "binary"
     thresholds = np.full((len(subsets), target.width), 0.5)
@@ -111,19 +109,25 @@ def _best_threshold(counts: np.ndarray, both_classes: bool) -> float:
     return float(1 / (1 + np.exp(-_LOG_ODDS[best[np.abs(_LOG_ODDS[best]).argmin()]])))
 
 
-def _tune_offsets(target: Target, labels: np.ndarray, likeliest: np.ndarray) -> Decision:
-    """Giving a row to class c raises macro-F1 by (2 p - F1 of c) / (rows that have c + rows given c).
-
-    That needs no search: only each class's F1 and size. Small classes are drawn towards the average.
-    """
-    counts = Counts.of(labels, likeliest, target.width)
-    enough = counts.support >= FEWEST_ROWS
-    if enough.sum() < 2:
-        return Decision(target, np.full(target.width, 0.5))
-    sizes = np.where(enough, counts.support, counts.support[enough].min())
-    f1 = (counts.f1 * counts.support + counts.f1[enough].mean() * FEWEST_ROWS) / (
-        counts.support + FEWEST_ROWS
-    )
-    # A class that is never the likeliest has F1 0 now, but not once the rule favours it.
-    f1 = np.maximum(f1, 2 * counts.support / (len(labels) + counts.support)).clip(0.2)
-    return Decision(target, (f1 / 2).astype(np.float32), (sizes.min() / sizes).astype(np.float32))
+def _tune_offsets(
+    target: Target, labels: np.ndarray, chances: np.ndarray, subsets: list[np.ndarray]
+) -> list[Decision]:
+    """Divide each class's probability by a power of its size. One number is tuned, however many classes."""
+    sizes = np.maximum(chances.sum(axis=0, dtype=np.float64), FEWEST_ROWS)
+    rules = [
+        Decision(
+            target,
+            np.full(target.width, 0.5),
+            ((sizes.min() / sizes) ** power).astype(np.float32) if power else None,
+        )
+        for power in _POWERS
+    ]
+    predictions = [rule.apply(chances) for rule in rules]
+    chosen = []
+    for rows in subsets:
+        own = labels[rows]
+        counts = [Counts.of(own, predicted[rows], target.width) for predicted in predictions]
+        curve = np.convolve(np.pad([each.macro(each.f1) for each in counts], 1, "edge"), [1, 4, 1], "valid")
+        enough = (counts[0].support >= FEWEST_ROWS).sum() > 1
+        chosen.append(rules[int(curve.argmax()) if enough else 0])
+    return chosen
