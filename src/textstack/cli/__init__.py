@@ -1,5 +1,6 @@
 """The `textstack` command. Its modules import the rest of textstack only when a command runs."""
 
+import gc
 import os
 import signal
 import sys
@@ -28,6 +29,8 @@ def main() -> None:
         if stop.code in (130, 143):
             print("Interrupted. Earlier models and files are as they were.", file=sys.stderr)
             _leave(int(stop.code))
+        # Collecting the libraries' objects at exit would take longer than many commands do.
+        gc.freeze()
         raise
 
 

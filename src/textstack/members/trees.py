@@ -14,6 +14,7 @@ from textstack.features.text import DENSE, texts
 from textstack.members.boosting import GAP, Boosted, boost
 from textstack.members.forest import Forest, join
 from textstack.members.protocol import Fitted, Job, Member, Scorer, fit_splits
+from textstack.members.time_shares import seconds_a_split, within
 from textstack.members.validation import Split
 
 _MOST_ROWS = 30_000
@@ -48,6 +49,7 @@ class Trees(Member):
     min_rows_in_leaf: int = 4
     column_share: float = 0.35
     """Of the columns that a tree has drawn, the share that each split may choose from."""
+    shrinks = True
 
     def text_only(self, layout: Layout) -> bool:
         return not layout.others
@@ -69,7 +71,7 @@ class Trees(Member):
         # The trees see only whether a row has an n-gram, so a split falls at 0 whatever its TF-IDF is.
         present = matrix.to_scipy().sign()
         inputs = hstack([csr_matrix(np.nan_to_num(dense, nan=GAP)), present], format="csr")
-        held, parts = fit_splits(job, _fit_split, (self, job, inputs, dense, matrix))
+        held, parts = fit_splits(job, _fit_split, (self, job, inputs, dense, matrix, seconds_a_split(job)))
         forest = join([part.forest for part in parts], 1 / len(parts))
 
         gains = np.sum([part.gains for part in parts], axis=0)
@@ -101,10 +103,11 @@ def _learn_vocabulary(features: Features, grams: int) -> Vocabulary:
 
 
 def _fit_split(
-    shared: tuple[Trees, Job, Any, np.ndarray, Sparse], split: Split
+    shared: tuple[Trees, Job, Any, np.ndarray, Sparse, float], split: Split
 ) -> tuple[np.ndarray, Boosted]:
-    member, job, inputs, dense, matrix = shared
+    member, job, inputs, dense, matrix, seconds = shared
     job.deadline.check()
+    deadline = within(job.deadline, seconds)
     rows = np.sort(np.random.default_rng(job.seed).permutation(split.fitted)[:_MOST_ROWS])
     settings = {
         "learning_rate": member.learning_rate,
@@ -119,6 +122,6 @@ def _fit_split(
     # A seed for each split, so that their mean averages over the random choices too.
     seed = job.seed + int(split.held[0] if len(split.held) else 0)
     boosted = boost(
-        inputs[rows], job.labels[rows], job.target, settings, member.rounds, seed=seed, deadline=job.deadline
+        inputs[rows], job.labels[rows], job.target, settings, member.rounds, seed=seed, deadline=deadline
     )
     return boosted.forest.totals(dense[split.held], matrix[split.held]), boosted

@@ -54,13 +54,17 @@ def check_memory(features: Features, width: int, members: int) -> bool:
     return needed * min(features.workers.threads, members) < min(free, 6 * _GB)
 
 
-def members_deadline(job: Job, members: int) -> Deadline:
-    """When the members must end, to leave time for the stack, the files and the report."""
+def deadlines(job: Job, members: int) -> tuple[Deadline, Deadline]:
+    """When the members must end, and when the stack must, to leave time for the files and the report."""
     if not job.deadline.limited:
-        return job.deadline
+        return job.deadline, job.deadline
     left = max(job.deadline.left, 0)
     cells = len(job.validation.rows) * (job.target.width + 3)
-    return Deadline(job.deadline.at - min(0.6 * left, 0.4 + 0.03 * left + cells * (members + 4) * 3e-7))
+    writing = 0.3 + 0.01 * left + 4e-7 * cells
+    stacking = 0.03 * left + 1e-7 * cells * members
+    return Deadline(job.deadline.at - min(0.6 * left, writing + stacking)), Deadline(
+        job.deadline.at - writing
+    )
 
 
 def affordable(job: Job, first: Member) -> tuple[Job, np.ndarray | None]:
@@ -72,7 +76,7 @@ def affordable(job: Job, first: Member) -> tuple[Job, np.ndarray | None]:
     started = time.perf_counter()
     first.fit(replace(sample, deadline=Deadline()))
     # Larger tables miss the processor's cache more often, and their results must be stacked and written.
-    per_row = 2 * (time.perf_counter() - started) / len(sample.labels)
+    per_row = 2.5 * (time.perf_counter() - started) / len(sample.labels)
     count = max(int(job.deadline.left / per_row), len(sample.labels))
     rows = np.sort(np.random.default_rng(job.seed).permutation(len(job.labels))[:count])
     validation = restricted(job.validation, rows) if count < len(job.labels) else None

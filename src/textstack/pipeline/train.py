@@ -48,7 +48,7 @@ def train(
             dataset = replace(
                 dataset, rows=dataset.rows[rows], prepared=job.features.frame, labels=job.labels
             )
-        early = replace(job, deadline=budget.members_deadline(job, len(members)))
+        early, job = (replace(job, deadline=each) for each in budget.deadlines(job, len(members)))
         if options.distill:
             from textstack.pipeline.distill import students
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from textstack.base.errors import TextstackError
+from textstack.base.errors import TextstackError, listed
 from textstack.base.progress import Deadline, OutOfTime, Reporter
 from textstack.features.store import Features
 from textstack.members.blend import LinearStacker, probabilities
@@ -88,7 +88,7 @@ class Runner:
             # Without a first member there is no model, so that one may not give up.
             if not self.fitted:
                 self._fit(name, Deadline())
-            elif job.deadline.left > 0.7 * min(self.seconds.values()):
+            elif job.deadline.left > 0.5 * min(self.seconds.values()):
                 self._fit(name, job.deadline)
             else:
                 self._failed(name, OutOfTime())
@@ -98,7 +98,9 @@ class Runner:
                 left = job.deadline.left
                 later = sum(other.seconds for other in steps[position + 1 :] if other.seconds < left / 4)
                 shrinks = self.members[step.name].shrinks
-                if left <= 0 or (step.seconds > left and not shrinks):
+                if left <= 0.1:
+                    self._failed(step.name, OutOfTime())
+                elif step.seconds > left and not shrinks:
                     self._failed(
                         step.name, OutOfTime(f"it needs about {step.seconds:,.0f} s, with {left:,.0f} s left")
                     )
@@ -107,13 +109,16 @@ class Runner:
                         step.name, Deadline.after(max(left - later, min(left, step.seconds) / 2 + left / 4))
                     )
                 advance(1)
+        late = [f'"{name}"' for name, error in self.failures.items() if _is_late(error)]
+        if late:
+            job.reporter.warn(f"The time limit left out {listed(late)}.")
         if not self.fitted:
-            job.reporter.warn('No member finished in time, so "words-nb" is trained instead.')
+            job.reporter.warn("No member finished in time, so a linear one is trained instead.")
             self.members = build_members(("words-nb" if job.features.layout.texts else "columns",))
             self._fit(next(iter(self.members)), Deadline())
 
     def _plan(self, names: list[str]) -> list[Step]:
-        if not names or self.job.deadline.left <= 0:
+        if not names or self.job.deadline.left <= 0.3:
             return [Step(name, 0.0, None) for name in names]
         with self.job.reporter.task("Planning", 0):
             trials = _Trials(self.job, {name: self.members[name] for name in list(self.fitted)[:2]})
@@ -151,7 +156,13 @@ class Runner:
 
     def _failed(self, name: str, error: Exception) -> None:
         self.failures[name] = error
-        self.job.reporter.warn(f'The member "{name}" is left out: {_reason(error)}.')
+        if not _is_late(error):
+            self.job.reporter.warn(f'The member "{name}" is left out: {_reason(error)}.')
+
+
+def _is_late(error: Exception) -> bool:
+    """Out of time with nothing more to say. Such members are named together."""
+    return isinstance(error, OutOfTime) and not str(error)
 
 
 def _reason(error: Exception) -> str:
@@ -191,7 +202,10 @@ class _Trials:
                 return Step(name, seconds, None)
             started = time.perf_counter()
             held = member.fit(replace(self.sample, deadline=Deadline.after(2 * budget))).held_scores
-            gain = None if np.isnan(held).any() else 1 - self._loss({name: held}) / self._loss({})
+            cut_short = time.perf_counter() - started > 1.5 * budget
+            gain = (
+                None if cut_short or np.isnan(held).any() else 1 - self._loss({name: held}) / self._loss({})
+            )
         except Exception:  # The real run reports it, if it happens there too.
             gain = None
         # Much of a small run's time is fixed cost, so the cost grows more slowly than the rows.

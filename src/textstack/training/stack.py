@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from textstack.base.progress import OutOfTime
+from textstack.base.progress import Deadline, OutOfTime
 from textstack.base.stored import Stored
 from textstack.features.store import Features
 from textstack.members.blend import LinearStacker, Unchanged, probabilities
@@ -87,7 +87,8 @@ def build_stack(
     combined = dict(zip(light, done[len(fitted) + with_columns :], strict=True))
     for name in [name for name in useful if name not in light]:
         try:
-            job.deadline.check()
+            # A combiner cannot be interrupted in its first steps.
+            Deadline(job.deadline.at - 0.2).check()
             with job.reporter.task(f"{name} stacker", 0):
                 combined[name] = judge.run(useful[name], list(fitted))
         except (Unsuited, OutOfTime) as reason:
