@@ -197,7 +197,15 @@ def _epoch(
         store(duals, row, moved)
         step = (moved - dual) * sign
         store(bias, 0, load(bias, 0) + step * splat(BIAS_SCALE))
+        # This row is in the cache by now, so the wait for the next one can hide behind its update.
+        following = order[min(position + 1, len(order) - 1)]
+        ahead, last = np.uint64(starts[following]), np.uint64(stops[following])
         for entry in entries:
+            if ahead < last:
+                prefetch(weights, columns[ahead])
+                if scaled:
+                    prefetch(scales, columns[ahead])
+                ahead += _ONE
             column = columns[entry]
             change = step * splat(values[entry])
             store(
