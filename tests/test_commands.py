@@ -171,6 +171,8 @@ def test_export_keeps_predictions_and_nothing_else(trained):
         (("train.csv", *QUICK, "--config", "setting.toml"), 'Did you mean "leaves"?'),
         (("train.csv", *QUICK, "--config", "type.toml"), "takes a whole number"),
         (("train.csv", *QUICK, "--folds", 1), "at least 2"),
+        (("train.csv", *QUICK, "--folds", 3, "--repeats", 2), "Keep one"),
+        (("train.csv", *QUICK, "--test", "renamed.csv"), 'The text column "text"'),
         (("train.csv", *QUICK, "--like", "new.csv"), "--test"),
         (("train.csv", *QUICK, "--text", "label"), "is the label"),
         (("train.csv", *QUICK, "--test", "absent.csv"), "absent.csv"),
@@ -178,6 +180,7 @@ def test_export_keeps_predictions_and_nothing_else(trained):
 )
 def test_a_mistake_names_its_cause_and_writes_nothing(files, arguments, message):
     made_up.reviews().with_columns(label=pl.lit("red")).write_csv("one.csv")
+    made_up.mixed().rename({"text": "body"}).write_csv("renamed.csv")
     Path("key.toml").write_text("fold = 3")
     Path("type.toml").write_text('folds = "three"')
     Path("setting.toml").write_text('members = [{name = "trees", leafs = 3}]')

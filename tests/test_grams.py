@@ -16,9 +16,10 @@ from textstack.features.grams import Grams
 from textstack.features.masks import Masked
 from textstack.features.matrix import View, learn_vocabulary, tfidf
 from textstack.features.pairs import Compared, find_pairs
+from textstack.features.repeats import fingerprints
 from textstack.features.statistics import statistics
 from textstack.features.store import Features, Layout, Pair
-from textstack.features.text import fingerprints, texts
+from textstack.features.text import texts
 
 SENTENCES = [
     "The cat sat on the mat, the end",

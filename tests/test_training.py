@@ -134,6 +134,36 @@ def test_validation_by_time_notices_a_change_that_folds_hide():
     assert by_time.out_of_fold()["row"].to_list() == list(range(480, 600))
 
 
+@pytest.mark.parametrize("when", ["early", "late"])
+def test_a_class_that_no_split_measures_is_still_predicted(when):
+    table = made_up.reviews(400, classes=3, noise=0)
+    time = pl.when(pl.col("label") == "blue").then(-1 if when == "early" else 999).otherwise("id")
+    fitted = TextClassifier(order_by="time", holdout=0.5).fit(table.with_columns(time=time), "label")
+    assert any('No split both fits and holds "blue"' in warning for warning in fitted.warnings_)
+    assert fitted.evaluate(made_up.reviews(300, classes=3, seed=1, noise=0))["score"] > 0.95
+
+
+@pytest.mark.parametrize("options", [{"order_by": "side", "holdout": 0.2}, {"group": "side"}])
+def test_splits_that_follow_the_label_are_refused(options):
+    table = made_up.reviews(noise=0).with_columns(side=pl.col("label").rank("dense"))
+    with pytest.raises(TextstackError, match="cannot score the model"):
+        fast(table, **options)
+
+
+def test_a_copy_from_another_sender_is_a_repeat():
+    table = made_up.reviews(100).drop("id").with_columns(pl.col("label").shuffle(0))
+    senders = pl.Series([f"{made_up.FILLER[row % 30]}{row}@example.com" for row in range(400)])
+    fitted = fast(pl.concat([table] * 4).with_columns(sender=senders), metric="auc", text=["text", "sender"])
+    assert fitted.cv_score_ < 0.65
+    assert any(line.startswith("75.0% of the rows repeat") for line in fitted.run_.log)
+
+
+def test_texts_too_common_to_group_are_reported():
+    fitted = fast(pl.concat([made_up.reviews(8).drop("id")] * 30), text="text")
+    assert any(line.startswith("96.7% of the rows repeat") for line in fitted.run_.log)
+    assert any("in every fold" in warning for warning in fitted.warnings_)
+
+
 def test_the_simpler_model_is_used_when_the_stack_is_no_better(monkeypatch):
     table, members = made_up.reviews().with_columns(shop=pl.col("id") % 3), ["words-nb", "columns"]
     assert fast(table, members=members, combiner="vote").model_.facts["chosen"] == "vote"

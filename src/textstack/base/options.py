@@ -72,6 +72,11 @@ class Options:
             raise TextstackError(f"--time-limit is a number of seconds above 0, not {self.time_limit}.")
         if self.like and not self.test:
             raise TextstackError("--like shapes the predictions for a test file. Name one with --test.")
+        instead = self.fold_column or self.repeats or self.holdout
+        if instead and self.folds != Options.folds:
+            raise TextstackError(
+                "--folds has no effect with --fold-column, --repeats or --holdout. Keep one."
+            )
         clashes = [("fold_column", name) for name in ("repeats", "holdout", "order_by", "group")]
         for first, second in [*clashes, ("order_by", "repeats")]:
             if getattr(self, first) is not None and getattr(self, second) is not None:

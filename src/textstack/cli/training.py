@@ -95,9 +95,8 @@ def _scores(run: Run) -> str:
     ]
     if run.options.repeats or run.options.order_by:
         parts.append(_split_table(run))
-    verdict = (
-        f"Cross-validated {model.metric}: {facts['cv_score']:.4f} ± {facts['cv_spread']:.4f} over the folds"
-    )
+    verdict = f"Cross-validated {model.metric}: {facts['cv_score']:.4f}"
+    verdict += f" ± {facts['cv_spread']:.4f} over the folds" if np.ptp(run.stack.folds) else " on one split"
     if facts["text_only_score"] is not None:
         verdict += f" (from the text alone: {facts['text_only_score']:.4f})"
     rule = model.head().decision.describe()

@@ -1,5 +1,6 @@
 """Numbers, dates, categories and overlap ratios, as keys for linear models and as numbers for trees."""
 
+import unicodedata
 import zlib
 from dataclasses import dataclass
 
@@ -35,7 +36,7 @@ def category_hashes(features: Features, column: str) -> np.ndarray:
     """uint32 `[rows]`: a hash of each value that is the same on every machine and in every version."""
     series = features.column(column)
     values = series.unique()
-    hashes = [zlib.crc32(value.casefold().encode()) for value in values]
+    hashes = [zlib.crc32(unicodedata.normalize("NFKC", value).casefold().encode()) for value in values]
     return series.replace_strict(values, hashes, return_dtype=pl.UInt32).to_numpy()
 
 

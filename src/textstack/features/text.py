@@ -146,29 +146,6 @@ def _fold(
         edges[row + 1] = size
 
 
-def fingerprints(features: Features) -> np.ndarray:
-    """uint64 `[rows]`, equal where all the normalised texts are equal, and 0 where all are empty."""
-    prints = np.zeros(len(features), np.uint64)
-    either_order = {pair.second: pair.first for pair in features.layout.pairs if pair.symmetric}
-    for column in features.layout.texts:
-        text = features.get(texts, column)
-        salt = features.layout.texts.index(either_order.get(column, column)) + 1
-        _add_fingerprints(text.points, text.starts, text.stops, salt, prints)
-    return prints
-
-
-@kernel
-def _add_fingerprints(
-    points: np.ndarray, starts: np.ndarray, stops: np.ndarray, salt: int, prints: np.ndarray
-) -> None:
-    for row in range(len(starts)):
-        if stops[row] > starts[row]:
-            state = np.uint64(salt)
-            for point in points[starts[row] : stops[row]]:
-                state = mix(state, np.uint64(point & CODE))
-            prints[row] += state
-
-
 @kernel
 def mix(state: np.uint64, value: np.uint64) -> np.uint64:
     """One step of a multiplicative hash. The high 32 bits are the best mixed."""

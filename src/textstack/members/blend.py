@@ -82,12 +82,7 @@ class LinearStacker(Member):
         names = tuple(job.features.scores)
         members = list(job.features.scores.values())
         width = job.target.width
-        sample = np.arange(len(job.labels))
-        most = int(
-            np.clip(_MOST_CELLS // (width if job.target.kind == "multiclass" else 1), 8 * width, _MOST_ROWS)
-        )
-        if len(sample) > most:
-            sample = np.sort(np.random.default_rng(job.seed).permutation(len(sample))[:most])
+        sample = _sample(job)
         truth = np.ascontiguousarray(job.target.indicators(job.labels[sample]).T, np.float32)
         inputs = np.empty((len(members), *truth.shape), np.float32)
         for member, scores in enumerate(members):
@@ -111,6 +106,10 @@ class LinearStacker(Member):
             bias = np.concatenate([point[len(members) :] for point in found]) - (weights * centres).sum(
                 axis=0
             )
+            if job.gaps is not None and width > 1 and len(job.gaps.measured):
+                # No held row speaks for these classes, but the shipped members know them as well as any.
+                for learnt in (weights, bias):
+                    learnt[..., job.gaps.unmeasured] = learnt[..., job.gaps.measured].mean(-1, keepdims=True)
             return Blend(names, weights.astype(np.float32), bias.astype(np.float32)), found
 
         blend, optimum = fit(np.arange(len(sample)), [_first_guess(len(members), truth[c]) for c in problems])
@@ -131,6 +130,16 @@ class LinearStacker(Member):
             importance,
             calibrated=True,
         )
+
+
+def _sample(job: Job) -> np.ndarray:
+    """The rows to learn from."""
+    rows = np.arange(len(job.labels)) if job.gaps is None else np.flatnonzero(job.gaps.fair)
+    width = job.target.width
+    most = int(
+        np.clip(_MOST_CELLS // (width if job.target.kind == "multiclass" else 1), 8 * width, _MOST_ROWS)
+    )
+    return rows if len(rows) <= most else np.sort(np.random.default_rng(job.seed).permutation(rows)[:most])
 
 
 def _first_guess(members: int, truth: np.ndarray) -> np.ndarray:

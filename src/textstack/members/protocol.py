@@ -10,6 +10,7 @@ from textstack.base.progress import Deadline, Reporter
 from textstack.base.stored import Stored
 from textstack.base.workers import Workers
 from textstack.features.store import Features, Layout
+from textstack.members.coverage import Coverage, coverage
 from textstack.members.validation import Split, Validation
 from textstack.table.labels import Target
 
@@ -31,6 +32,8 @@ class Job:
     workers: Workers = field(default_factory=Workers)
     reporter: Reporter = field(default_factory=Reporter)
     deadline: Deadline = field(default_factory=Deadline)
+    gaps: Coverage | None = None
+    """For a combiner, if the members' splits left some classes unmeasured."""
 
     def reading(self, scores: dict[str, np.ndarray]) -> "Job":
         """The same job for a combiner of these members' scores."""
@@ -40,10 +43,14 @@ class Job:
 def second_level(job: Job, scores: dict[str, np.ndarray], entries: np.ndarray | None = None) -> Job:
     """The job of a combiner. Its rows are the out-of-fold entries of `job`, or those of `entries`."""
     rows, validation = job.validation.over_entries(entries, job.seed)
+    gaps = coverage(job.target, job.labels, job.validation)
     if entries is not None:
+        gaps = gaps and replace(gaps, fair=gaps.fair[entries])
         scores = {name: held[entries] for name, held in scores.items()}
     labels = job.labels if rows is None else job.labels[rows]
-    return replace(job, features=job.features.take(rows, scores), labels=labels, validation=validation)
+    return replace(
+        job, features=job.features.take(rows, scores), labels=labels, validation=validation, gaps=gaps
+    )
 
 
 class Scorer(Stored):

@@ -10,7 +10,7 @@ from textstack.base.stored import Stored
 from textstack.features.store import Features
 from textstack.features.wide import Block
 from textstack.members.blend import LinearStacker
-from textstack.members.protocol import Job, Scorer
+from textstack.members.protocol import Job, Scorer, Unsuited
 from textstack.members.validation import Split, Validation
 from textstack.members.wide import Source, Wide
 
@@ -54,6 +54,11 @@ class TreeStacker(Wide):
     similarities: str | None = None
     """An encoder whose embeddings of each pair's texts are compared, or "default"."""
 
+    def check(self, job: Job) -> None:
+        if job.gaps is not None:
+            raise Unsuited("the splits do not measure every class, and it would learn to ignore some")
+        super().check(job)
+
     def sources(self, job: Job) -> list[Source]:
         sources = super().sources(job)
         # Each class has its own trees over all the columns, so the cost grows as the square of the classes.
@@ -77,6 +82,6 @@ def blend_of(job: Job, rows: np.ndarray, features: Features) -> Scorer:
     validation = Validation((Split(every, every[:0]),), job.validation.groups[rows])
     return (
         LinearStacker()
-        .fit(replace(job, features=features, labels=job.labels[rows], validation=validation))
+        .fit(replace(job, features=features, labels=job.labels[rows], validation=validation, gaps=None))
         .scorer
     )

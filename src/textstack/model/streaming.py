@@ -16,7 +16,7 @@ from textstack.model.model import Model
 from textstack.model.predictions import Predictor
 from textstack.table.options import ReadOptions
 from textstack.table.read import read_batches, read_table
-from textstack.table.submission import ids_for, like
+from textstack.table.submission import check_like, ids_for, like
 from textstack.table.write import write_table
 
 _CELLS_AT_ONCE = 2_000_000
@@ -64,6 +64,7 @@ def predict_file(
         return write_table(chain([first], parts), out, predictor.free_text(first)), counts
     whole = pl.concat([first, *parts], how="vertical_relaxed")
     ids = ids_for(shape, whole, model.schema.ids(whole))
+    reporter.note(check_like(shape, ids, model.target, whole.height, model.metric))
     return write_table([like(shape, whole, ids, model.target, model.metric)], out), counts
 
 

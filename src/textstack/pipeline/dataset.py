@@ -12,6 +12,7 @@ from textstack.base.progress import Reporter
 from textstack.base.workers import Workers
 from textstack.features.pairs import find_pairs
 from textstack.features.store import Features, Layout
+from textstack.members.coverage import class_counts
 from textstack.table.frames import find_column, without
 from textstack.table.labels import Target, learn_target
 from textstack.table.leaks import Giveaway, giveaways
@@ -171,11 +172,3 @@ def describe(dataset: Dataset, options: Options, reporter: Reporter) -> None:
         reporter.warn(
             f"Classes with fewer than {options.folds} rows have unreliable scores: {listed(rare, 5)}."
         )
-
-
-def class_counts(target: Target, labels: np.ndarray) -> np.ndarray:
-    return (
-        labels.sum(axis=0, dtype=np.int64)
-        if labels.ndim == 2
-        else np.bincount(labels, minlength=len(target.classes))
-    )

@@ -8,8 +8,8 @@ import polars as pl
 from textstack.base.errors import TextstackError
 from textstack.base.options import Options
 from textstack.base.progress import Deadline
+from textstack.features.repeats import fingerprints
 from textstack.features.store import Features, Layout
-from textstack.features.text import fingerprints
 from textstack.members.catalog import build_members
 from textstack.members.linear import Linear, LinearScorer, merged
 from textstack.members.protocol import Fitted, Job, Member

@@ -3,10 +3,12 @@
 import numpy as np
 import polars as pl
 
+from textstack.base.errors import TextstackError, listed
 from textstack.base.options import Options
 from textstack.base.progress import Reporter
+from textstack.features.repeats import fingerprints
 from textstack.features.store import Features
-from textstack.features.text import fingerprints
+from textstack.members.coverage import coverage
 from textstack.members.validation import Validation
 from textstack.pipeline.dataset import Dataset
 from textstack.table.roles import sort_key
@@ -15,18 +17,33 @@ from textstack.training import folds
 
 _HOLDOUT = 0.3
 _LATEST = 0.5
+_FEW_HELD = 50
 
 
 def make_validation(
     dataset: Dataset, features: Features, options: Options, reporter: Reporter
 ) -> tuple[Validation, list[str]]:
     """The splits, and the name of each one that holds rows."""
-    groups = folds.repeat_groups(fingerprints(features))
-    repeats = float((groups != np.arange(len(groups))).mean())
+    validation, names = _splits(dataset, _groups(dataset, features, options, reporter), options, reporter)
+    _check_coverage(dataset, validation, reporter)
+    return validation, names
+
+
+def _groups(dataset: Dataset, features: Features, options: Options, reporter: Reporter) -> np.ndarray:
+    prints = fingerprints(features)
+    groups = folds.repeat_groups(prints)
+    filled = np.sort(prints[prints > 0])
+    repeats, grouped = int((filled[1:] == filled[:-1]).sum()), int((groups != np.arange(len(groups))).sum())
     apart = (
         "Your folds may separate them." if options.fold_column else "Repeats stay on one side of each split."
     )
-    reporter.note(f"{repeats:.1%} of the rows repeat an earlier row's text. {apart * (repeats > 0)}".strip())
+    share = f"{repeats / len(groups):.1%} of the rows repeat an earlier row's text."
+    reporter.note(f"{share} {apart}" if grouped else share)
+    if repeats > grouped and not options.fold_column:
+        reporter.warn(
+            f"{repeats - grouped:,} rows repeat a text that fills over a tenth of the table, and such texts are "
+            "in every fold. The score holds only if new rows have them as often."
+        )
     if options.group:
         names, codes = _codes(dataset.column(options.group))
         groups = folds.merge_groups(groups, np.where(codes < 0, len(names) + np.arange(len(codes)), codes))
@@ -34,7 +51,30 @@ def make_validation(
             reporter.warn(
                 f"One group, with the groups that share texts with it, has {largest:.0%} of the rows."
             )
+    return groups
 
+
+def _check_coverage(dataset: Dataset, validation: Validation, reporter: Reporter) -> None:
+    target, gaps = dataset.target, coverage(dataset.target, dataset.labels, validation)
+    held = dataset.labels[validation.rows if gaps is None else validation.rows[gaps.fair]]
+    if not len(held) or (held.ndim == 1 and held.min() == held.max()):
+        raise TextstackError(
+            "These splits cannot score the model: the held rows have fewer than two of the classes that were "
+            "fitted. Hold out more rows, or split by a column that does not follow the label."
+        )
+    if gaps is not None and len(gaps.unmeasured):
+        names = listed((f'"{target.classes[c]}"' for c in gaps.unmeasured), 5)
+        reporter.warn(
+            f"No split both fits and holds {names}. The model learns such a class from all rows, but the "
+            "score does not tell how well, and its probability is not calibrated."
+        )
+    if len(held) < min(_FEW_HELD, len(dataset.labels) / 2):
+        reporter.warn(f"Only {len(held)} rows are held out, so the score is unreliable.")
+
+
+def _splits(
+    dataset: Dataset, groups: np.ndarray, options: Options, reporter: Reporter
+) -> tuple[Validation, list[str]]:
     if options.fold_column:
         names, codes = _codes(dataset.column(options.fold_column), never="-1")
         reporter.note(f'Validation: the {len(names)} folds in "{options.fold_column}".')

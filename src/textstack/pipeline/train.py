@@ -12,10 +12,11 @@ from textstack.base.blas import one_blas_thread
 from textstack.base.options import Options
 from textstack.base.progress import Deadline, Reporter
 from textstack.base.workers import Workers
+from textstack.members.coverage import class_counts
 from textstack.members.protocol import Fitted, Job
 from textstack.model.model import STACK, Model
 from textstack.pipeline import budget
-from textstack.pipeline.dataset import Dataset, class_counts, describe
+from textstack.pipeline.dataset import Dataset, describe
 from textstack.pipeline.run import Run
 from textstack.pipeline.splits import make_validation
 from textstack.training.metrics import default_metric
@@ -35,6 +36,12 @@ def train(
     features = dataset.features(workers)
     members, combiners = choose_members(options, features, target), choose_combiners(options, target)
     describe(dataset, options, reporter)
+    if (
+        options.encoder
+        and options.members
+        and "encoder=" not in repr([*members.values(), *combiners.values()])
+    ):
+        reporter.warn('No member uses --encoder. Add "encoder" to --members.')
     metric = _metric(dataset, options, reporter)
     roomy = budget.check_memory(features, target.width, len(members))
     validation, fold_names = make_validation(dataset, features, options, reporter)

@@ -93,7 +93,7 @@ def infer_schema(
     chosen = _chosen(given | {"ignored": ignore, "id": () if id is None else [id]}, frame.columns)
     profiles = {column.name: _Profile(column) for column in frame.iter_columns()}
     test = None if test is None else lined_up(test, frame.columns)
-    columns = []
+    columns, lost = [], []
     for name, profile in profiles.items():
         role, reason = (chosen[name], "as asked") if name in chosen else _guess(profile)
         if role in FEATURE_ROLES and test is not None and (lack := _lack(name, test, frame.width)):
@@ -101,9 +101,15 @@ def infer_schema(
                 raise TextstackError(
                     f'The column "{name}" is {lack}. Add it there, or drop --{role} "{name}".'
                 )
+            lost += [f'"{name}" is {lack}'] * (role == "text")
             reporter.warn(f'The column "{name}" is not used, because it is {lack}.')
             role, reason = "ignored", lack
         columns.append(Column(name, role, reason, chosen=name in chosen))
+    if lost and not any(column.role == "text" for column in columns):
+        raise TextstackError(
+            f"The text column {lost[0]}, whose columns are: {listed(test.columns if test is not None else ())}. "
+            "Give it the same name there, or choose another with --text."
+        )
     columns = [
         _with_spelling(column, profiles[column.name], reporter) for column in _with_text(columns, profiles)
     ]

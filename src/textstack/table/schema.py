@@ -94,7 +94,11 @@ class Schema(Stored):
         names = frame.columns
         prepared = []
         for column in wanted:
-            bare = len(wanted) == 1 and names in ([BARE_COLUMN], ["1"])
+            bare = (
+                len(wanted) == 1
+                and len(names) == 1
+                and (names[0] in (BARE_COLUMN, "1") or column.name == BARE_COLUMN)
+            )
             given = frame.get_column(names[0] if bare else _needed(column.name, names, where))
             read = column.read(given)
             if reporter and column.role in ("number", "date") and read.null_count() > given.null_count():
@@ -109,7 +113,11 @@ def _needed(name: str, names: list[str], where: str) -> str:
     except TextstackError as error:
         raise TextstackError(
             f"{error} The model was trained with that column: add it (its cells may be empty), "
-            f'or train again with --ignore "{name}".'
+            + (
+                "or give --no-header if the first line is a text."
+                if len(names) == 1
+                else f'or train again with --ignore "{name}".'
+            )
         ) from None
 
 

@@ -103,7 +103,7 @@ def _id_column(
     sample: pl.DataFrame, ids: pl.Series | None, target: Target, by_class: dict[str, str]
 ) -> str | None:
     if sample.width == 1:
-        return None
+        return sample.columns[0] if ids is not None and loose(sample.columns[0]) == loose(ids.name) else None
     others = [n for n in sample.columns if class_key(n) not in by_class and loose(n) != loose(target.name)]
     same_name = [name for name in sample.columns if ids is not None and loose(name) == loose(ids.name)]
     return next(

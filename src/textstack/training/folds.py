@@ -139,6 +139,6 @@ def _check_count(splits: int) -> None:
         raise TextstackError("All rows are in one group, so none can be held out. Add rows, or drop --group.")
     if splits > MOST_SPLITS:
         raise TextstackError(
-            f"{splits:,} splits are more than the limit of {MOST_SPLITS}. "
-            "To keep the rows of each value together, use --group instead."
+            f"{splits:,} splits are more than the limit of {MOST_SPLITS}. Ask for fewer. "
+            "If they are a column's values, use --group to keep the rows of each together."
         )

@@ -97,7 +97,10 @@ def build_stack(
             )
 
     chosen, final = judge.choose(combined if forced and combined else members | combined)
-    text_only = done[len(fitted)] if with_columns else None
+    text_only = None
+    if with_columns:
+        text_only = judge.choose({name: members[name] for name in text_members} | {"": done[len(fitted)]})[1]
+        text_only = final if chosen in text_members else text_only
     return Stack(job.validation.rows[scored], folds, members, combined, chosen, final, text_only)
 
 
@@ -120,7 +123,9 @@ class _Judge:
             steps.append(last.scorer)
         chances = probabilities(last.held_scores, job.target.kind)
         subsets = [np.arange(len(chances)), *(split.fitted for split in self.splits)]
-        decision, *without = tune_decisions(job.target, job.metric, job.labels, chances, subsets)
+        # Offsets tuned without some classes would only take rows from them or hand rows to them.
+        metric = "accuracy" if job.gaps is not None and job.target.kind == "multiclass" else job.metric
+        decision, *without = tune_decisions(job.target, metric, job.labels, chances, subsets)
         parts = [rule.apply(chances.take(s.held, 0)) for rule, s in zip(without, self.splits, strict=True)]
         predicted = job.validation.gather(parts)
         head = Head(first.scorer.reads(names), tuple(steps), decision)

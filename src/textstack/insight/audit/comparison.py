@@ -7,8 +7,8 @@ import polars as pl
 
 from textstack.base.errors import TextstackError
 from textstack.base.workers import Workers
+from textstack.features.repeats import fingerprints
 from textstack.features.store import Features
-from textstack.features.text import fingerprints
 from textstack.insight.audit.drift import Shift, categories, sampled, shifts
 from textstack.members.catalog import build_members
 from textstack.members.protocol import Job

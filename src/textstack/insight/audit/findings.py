@@ -8,8 +8,8 @@ import polars as pl
 from textstack.base.options import Options
 from textstack.base.progress import Deadline, Reporter
 from textstack.base.workers import Workers
+from textstack.features.repeats import fingerprints
 from textstack.features.store import Features
-from textstack.features.text import fingerprints
 from textstack.insight.audit.comparison import Drift, compare
 from textstack.insight.audit.doubts import Doubts, doubts
 from textstack.insight.audit.near import near_repeats
