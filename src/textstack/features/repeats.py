@@ -22,7 +22,7 @@ def fingerprints(features: Features) -> np.ndarray:
 
 
 def _telling_columns(features: Features) -> list[str]:
-    """The text columns, less any names or addresses beside real text: a copy from another sender is a copy."""
+    """The text columns, less names or addresses beside real text: a copy from another sender is a copy."""
     layout = features.layout
     if len(layout.texts) < 2:
         return list(layout.texts)
@@ -31,7 +31,7 @@ def _telling_columns(features: Features) -> list[str]:
         text = features.get(texts, column)
         points = text.points[:_SAMPLE]
         rows = max(np.count_nonzero((text.starts < _SAMPLE) & (text.lengths > 0)), 1)
-        # Scripts without spaces have a word in about every two dense characters, or six others.
+        # Scripts without spaces have a word in about every two dense characters, or six other ones.
         unspaced = np.count_nonzero(points & DENSE) / 3 + np.count_nonzero(points & CODE >= 0x0E00) / 6
         words[column] = (np.count_nonzero(points & SPACE) + unspaced) / rows - 1
     paired = {name for pair in layout.pairs for name in (pair.first, pair.second)}

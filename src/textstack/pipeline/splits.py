@@ -40,8 +40,8 @@ def _groups(dataset: Dataset, features: Features, options: Options, reporter: Re
     share = f"{repeats / len(groups):.1%} of the rows repeat an earlier row's text."
     reporter.note(f"{share} {apart}" if grouped else share)
     if repeats > grouped and not options.fold_column:
-        reporter.warn(
-            f"{repeats - grouped:,} rows repeat a text that fills over a tenth of the table, and such texts are "
+        (reporter.warn if repeats - grouped > len(groups) / 2 else reporter.note)(
+            f"{repeats - grouped:,} rows repeat a text that fills over a tenth of the table. Such texts are "
             "in every fold. The score holds only if new rows have them as often."
         )
     if options.group:

@@ -107,8 +107,7 @@ def infer_schema(
         columns.append(Column(name, role, reason, chosen=name in chosen))
     if lost and not any(column.role == "text" for column in columns):
         raise TextstackError(
-            f"The text column {lost[0]}, whose columns are: {listed(test.columns if test is not None else ())}. "
-            "Give it the same name there, or choose another with --text."
+            f"The text column {lost[0]}. Give it the same name there, or choose another with --text."
         )
     columns = [
         _with_spelling(column, profiles[column.name], reporter) for column in _with_text(columns, profiles)

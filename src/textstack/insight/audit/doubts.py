@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from textstack.pipeline.dataset import class_counts
+from textstack.members.coverage import class_counts
 from textstack.table.labels import Target
 from textstack.training.decision import per_class
 

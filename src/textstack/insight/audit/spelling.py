@@ -9,7 +9,7 @@ from itertools import combinations
 
 import numpy as np
 
-from textstack.pipeline.dataset import class_counts
+from textstack.members.coverage import class_counts
 from textstack.pipeline.run import Run
 from textstack.training.decision import per_class
 
