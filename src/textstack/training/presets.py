@@ -3,7 +3,7 @@
 from typing import Any
 
 from textstack.base.options import Options
-from textstack.features.store import Features, Layout
+from textstack.features.store import Features, Layout, Pair
 from textstack.members.catalog import build_combiner, build_members
 from textstack.members.protocol import Member
 from textstack.table.labels import Target
@@ -44,13 +44,17 @@ def _trees(features: Features, target: Target) -> list[Any]:
         return [{"name": "trees", "grams": 600, "leaves": 12, "rounds": 80, "learning_rate": 0.15}]
     if len(features) > _MOST_FOREST_ROWS or features.characters > 100 * _MOST_FOREST_ROWS:
         return ["trees"]
-    # A text that repeats a few values would take most of the random splits, and say little.
-    variety = {name: features.column(name).n_unique() for name in (pair.first, pair.second)}
-    varied = [name for name, count in variety.items() if 2 * count >= max(variety.values())]
+    varied = _varied(features, pair)
     return [
         "trees",
         {"name": "extra-trees", "columns": varied, "longest": 2, "min_rows": 3, "n_estimators": 40},
     ]
+
+
+def _varied(features: Features, pair: Pair) -> list[str]:
+    """The pair's texts, less one that repeats a few values: it would take much of the work and say little."""
+    variety = {name: features.column(name).n_unique() for name in (pair.first, pair.second)}
+    return [name for name, count in variety.items() if 2 * count >= max(variety.values())]
 
 
 def preset_members(options: Options, features: Features, target: Target) -> list[Any]:
@@ -65,7 +69,8 @@ def preset_members(options: Options, features: Features, target: Target) -> list
     if layout.texts and (options.preset in ("deep", "best") or options.encoder):
         names.append("encoder")
     if layout.texts and options.preset == "best":
-        names += ["finetune", "textcnn"]
+        columns = {"columns": _varied(features, layout.pairs[0])} if layout.pairs else {}
+        names += [{"name": "finetune", **columns}, "textcnn"]
     return names
 
 
