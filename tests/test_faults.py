@@ -12,6 +12,7 @@ import made_up
 import numpy as np
 import polars as pl
 import pytest
+from stored_types import stored_types
 
 import textstack
 from textstack import TextClassifier, TextstackError, load
@@ -172,3 +173,13 @@ def test_kernels_run_where_no_cache_can_be_written(tmp_path):
     assert result.returncode == 0, result.stderr
     assert "Compiling" in result.stderr
     assert len(result.stdout.splitlines()) == 1 + pl.read_csv(FIXTURES / "rows.csv").height
+
+
+def test_no_stored_type_of_the_format_has_changed():
+    """The fixture model cannot hold every type, so their names and fields are recorded too."""
+    now, then = stored_types(), json.loads((FIXTURES / f"format-{FORMAT}" / "types.json").read_text())
+    for name, recorded in then.items():
+        assert set(recorded) <= set(now[name]), name
+        assert not [field for field, required in now[name].items() if required and field not in recorded], (
+            name
+        )

@@ -12,6 +12,7 @@ from textstack.model.folder import FORMAT
 HERE = Path(__file__).parent
 sys.path.insert(0, str(HERE.parent))
 import made_up  # noqa: E402
+from stored_types import stored_types  # noqa: E402
 
 MEMBERS = [
     *("words-nb", "chars-idf", "columns", "pair-overlap", "pair-masks", "wide"),
@@ -31,3 +32,4 @@ if not (HERE / "rows.csv").exists():
 rows = pl.read_csv(HERE / "rows.csv")
 expected = {name: model.predict_proba(rows, name).round(7).tolist() for name in model.heads}
 (folder / "expected.json").write_text(json.dumps(expected) + "\n")
+(folder / "types.json").write_text(json.dumps(stored_types(), indent=1) + "\n")

@@ -38,11 +38,11 @@ def memory_free() -> int:
     return min(free)
 
 
-def check_memory(features: Features, width: int, members: int) -> bool:
-    """Refuse a table that would not fit. Returns whether there is room to run members side by side."""
+def check_memory(features: Features, width: int, members: int) -> int:
+    """Refuse a table that would not fit. Returns how many members there is room to run at once."""
     needed = memory_needed(features, width, members)
     if needed < _GB // 4:
-        return True
+        return members
     free = memory_free()
     if needed > free:
         rows = int(0.8 * len(features) * max(free, 0) / needed)
@@ -51,7 +51,9 @@ def check_memory(features: Features, width: int, members: int) -> bool:
             f"{max(free, 0) / _GB:.1f} GB is free. Train on a sample of about {rows:,} rows, leave out long "
             "columns with --ignore, or use a larger machine."
         )
-    return needed * min(features.workers.threads, members) < min(free, 6 * _GB)
+    # The first member is the largest: each further one needs about half as much.
+    room = min(0.8 * free, max(6 * _GB, 1.6 * needed))
+    return 1 + max(0, int((room - needed) / (needed / 2)))
 
 
 def deadlines(job: Job, members: int) -> tuple[Deadline, Deadline]:

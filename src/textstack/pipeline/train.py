@@ -43,7 +43,7 @@ def train(
     ):
         reporter.warn('No member uses --encoder. Add "encoder" to --members.')
     metric = _metric(dataset, options, reporter)
-    roomy = budget.check_memory(features, target.width, len(members))
+    at_once = budget.check_memory(features, target.width, len(members))
     validation, fold_names = make_validation(dataset, features, options, reporter)
     job = Job(features, target, dataset.labels, validation, metric, options.seed, workers, reporter, deadline)
     forced = options.combiner != "auto"
@@ -62,7 +62,7 @@ def train(
             members, forced = students(early, dataset, options, members, combiners), False
             combiners = choose_combiners(replace(options, preset="fast", combiner="auto", tune=0), target)
         checkpoints = Checkpoints(job, options.time_limit)
-        runner = Runner(early, members, checkpoints, side_by_side=roomy)
+        runner = Runner(early, members, checkpoints, at_once)
         fitted = runner.run()
         reporter.note(
             "Members: " + ", ".join(f"{name} ({runner.seconds[name]:.1f} s)" for name in fitted) + "."

@@ -37,9 +37,9 @@ class Runner:
         job: Job,
         members: dict[str, Member],
         checkpoints: Checkpoints | None = None,
-        side_by_side: bool = True,
+        at_once: int = 64,
     ) -> None:
-        self.job, self.members, self.checkpoints, self.side_by_side = job, members, checkpoints, side_by_side
+        self.job, self.members, self.checkpoints, self.at_once = job, members, checkpoints, at_once
         self.fitted: dict[str, Fitted] = {}
         self.seconds: dict[str, float] = {}
         self.failures: dict[str, Exception] = {}
@@ -64,15 +64,15 @@ class Runner:
 
     def _run_all(self, names: list[str]) -> None:
         light = [name for name in names if self.members[name].light]
-        together = self.job.workers.slots > 1 and self.side_by_side
+        together = min(self.job.workers.slots, self.at_once)
         with self.job.reporter.task("Members", len(names)) as advance:
 
             def fit(name: str) -> None:
                 self._fit(name, self.job.deadline)
                 advance(1)
 
-            if together and len(light) > 1:
-                drivers = ThreadPoolExecutor(self.job.workers.slots)
+            if together > 1 and len(light) > 1:
+                drivers = ThreadPoolExecutor(together)
                 try:
                     list(drivers.map(fit, light))
                 finally:

@@ -42,7 +42,8 @@ def _trees(features: Features, target: Target) -> list[Any]:
     pair = next((pair for pair in layout.pairs if not pair.uneven), None)
     if pair is None:
         return [{"name": "trees", "grams": 600, "leaves": 12, "rounds": 80, "learning_rate": 0.15}]
-    if len(features) > _MOST_FOREST_ROWS or features.characters > 100 * _MOST_FOREST_ROWS:
+    # The forest reads each text by itself, which tells little when the label is how alike two are.
+    if pair.symmetric or len(features) > _MOST_FOREST_ROWS or features.characters > 100 * _MOST_FOREST_ROWS:
         return ["trees"]
     varied = _varied(features, pair)
     return [
