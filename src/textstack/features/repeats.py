@@ -35,7 +35,8 @@ def _telling_columns(features: Features) -> list[str]:
         unspaced = np.count_nonzero(points & DENSE) / 3 + np.count_nonzero(points & CODE >= 0x0E00) / 6
         words[column] = float((np.count_nonzero(points & SPACE) + unspaced) / rows - 1)
     paired = {name for pair in layout.pairs for name in (pair.first, pair.second)}
-    least = min(_FEW_WORDS, max(words.values()) / 2)
+    most = max(words.values())
+    least = min(_FEW_WORDS, most / 2)
     return [column for column in layout.texts if column in paired or words[column] >= least]
 
 
