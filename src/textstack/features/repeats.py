@@ -30,13 +30,12 @@ def _telling_columns(features: Features) -> list[str]:
     for column in layout.texts:
         text = features.get(texts, column)
         points = text.points[:_SAMPLE]
-        rows = max(np.count_nonzero((text.starts < _SAMPLE) & (text.lengths > 0)), 1)
+        rows = max(int(np.count_nonzero((text.starts < _SAMPLE) & (text.lengths > 0))), 1)
         # Scripts without spaces have a word in about every two dense characters, or six other ones.
         unspaced = np.count_nonzero(points & DENSE) / 3 + np.count_nonzero(points & CODE >= 0x0E00) / 6
         words[column] = float((np.count_nonzero(points & SPACE) + unspaced) / rows - 1)
     paired = {name for pair in layout.pairs for name in (pair.first, pair.second)}
-    most = max(words.values())
-    least = min(_FEW_WORDS, most / 2)
+    least = min(_FEW_WORDS, max(words.values()) / 2)
     return [column for column in layout.texts if column in paired or words[column] >= least]
 
 
