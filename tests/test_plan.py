@@ -7,12 +7,14 @@ import made_up
 import numpy as np
 import polars as pl
 import pytest
+from toy_jobs import toy_job
 
 from textstack import TextClassifier, TextstackError
 from textstack.base.progress import Deadline
-from textstack.members import catalog
+from textstack.members import catalog, finetune_folds
 from textstack.members.linear import Linear, LinearScorer
 from textstack.members.protocol import Member
+from textstack.neural.lessons import Trained
 from textstack.pipeline import budget
 from textstack.training import resume
 
@@ -148,3 +150,16 @@ def test_a_teacher_never_sees_the_rows_that_score_its_student(tmp_path):
     )
     teacher = [{"name": "words-idf", "c": 10.0, "min_rows": 1}]
     assert fit(teacher, table, metric="auc", distill=str(tmp_path / "extra.csv")).cv_score_ < 0.57
+
+
+def test_a_fold_that_ran_out_of_time_at_once_is_neither_scored_nor_shipped(monkeypatch):
+    job = toy_job("binary")
+    splits = job.validation.splits
+    results = [
+        Trained(np.ones((len(split.held), 1), np.float32), {"fold": number}, 0.02 if number == 1 else 0.6)
+        for number, split in enumerate(splits)
+    ]
+    monkeypatch.setattr(finetune_folds.process, "call", lambda *_, **__: results)
+    held, shipped, _ = finetune_folds.teach(job, "", "", (), finetune_folds.lesson_of(job, 1, 8, 0.1))
+    assert np.array_equal(np.isnan(held[:, 0]), job.validation.folds == 1)
+    assert [weights["fold"] for weights in shipped] == [0, *range(2, len(splits))]

@@ -71,6 +71,9 @@ def teach(
             "A lower learning_rate, more rows or more time may help"
         )
     ran = {fold.split: result for fold, result in zip(lesson.folds, results, strict=False)}
+    # On a busy machine, one fold's share of the time can end within its first steps.
+    enough = min(1, max(result.epochs for result in results)) / 4
+    ran = {number: result for number, result in ran.items() if result.epochs >= enough}
     splits = job.validation.splits
     if not any(len(splits[number].held) for number in ran):
         raise OutOfTime
