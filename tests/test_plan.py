@@ -32,6 +32,7 @@ class Slow(Member):
     unit: str = "words"
     cost: float = 0.0
     fault: str = ""
+    one_fold: bool = False
 
     def seconds(self, job):
         return self.cost
@@ -42,7 +43,9 @@ class Slow(Member):
             CALLS.append(self)
         if self.fault:
             raise {"bug": ZeroDivisionError, "interrupt": KeyboardInterrupt}[self.fault]
-        return Linear(self.unit).fit(replace(job, deadline=Deadline()))
+        fitted = Linear(self.unit).fit(replace(job, deadline=Deadline()))
+        fitted.held_scores[(job.validation.folds > 0) & self.one_fold] = np.nan
+        return fitted
 
 
 @pytest.fixture(autouse=True)
@@ -89,6 +92,16 @@ def test_any_limit_ends_with_a_usable_model(members):
     fitted = TextClassifier(members=members, time_limit=1e-6).fit(made_up.reviews(), "label")
     assert len(fitted.member_scores_) == 1
     assert fitted.predict(["ruby", "olive"]).tolist() == ["red", "green"]
+
+
+@pytest.mark.usefixtures("clock")
+@pytest.mark.parametrize(
+    ("first", "unit", "entries"), [("columns", "words", 120), ("words-nb", "words", 600)]
+)
+def test_a_member_with_one_holdout_stays_only_if_it_pays(first, unit, entries):
+    fitted = fit([first, slow("short", unit=unit, one_fold=True)], time_limit=100)
+    assert ("short" in fitted.member_scores_) == (entries == 120)
+    assert fitted.out_of_fold().height == entries
 
 
 def test_rows_are_sampled_when_no_member_would_fit(monkeypatch):

@@ -16,6 +16,8 @@ from textstack.training.folds import k_fold
 from textstack.training.metrics import log_losses
 from textstack.training.resume import Checkpoints
 
+_HOLDOUT_GAIN = 0.03
+"""The share of the log loss that a member must remove to be worth a stack of fewer rows."""
 _TRIAL_ROWS = 1500
 _TRIAL_SHARE = 0.04
 """The most of the time left that one member's trial may be expected to take."""
@@ -55,6 +57,7 @@ class Runner:
                 self._failed(name, reason)
         if self.job.deadline.limited and names:
             self._run_planned(names)
+            self._drop_costly_holdouts()
         else:
             self._run_all(names)
         if not self.fitted:
@@ -117,6 +120,21 @@ class Runner:
             self.members = build_members(("words-nb" if job.features.layout.texts else "columns",))
             self._fit(next(iter(self.members)), Deadline())
 
+    def _drop_costly_holdouts(self) -> None:
+        """A member that scored only some splits makes the stack learn from those alone, so it must pay."""
+        held = {name: member.held_scores for name, member in self.fitted.items()}
+        whole = {name: scores for name, scores in held.items() if not np.isnan(scores[:, 0]).any()}
+        partial = [name for name in held if name not in whole]
+        if not whole or not partial:
+            return
+        without = _blend_losses(self.job, whole)
+        for name in partial:
+            entries = np.flatnonzero(~np.isnan(held[name][:, 0]))
+            losses = _blend_losses(self.job, whole | {name: held[name]}, entries)
+            if losses.mean() > (1 - _HOLDOUT_GAIN) * without[entries].mean():
+                del self.fitted[name]
+                self._failed(name, Unsuited("it had time for only some folds, and added too little there"))
+
     def _plan(self, names: list[str]) -> list[Step]:
         if not names or self.job.deadline.left <= 0.3:
             return [Step(name, 0.0, None) for name in names]
@@ -171,6 +189,13 @@ def _reason(error: Exception) -> str:
     return (str(error) if isinstance(error, Unsuited | TextstackError) else repr(error)).rstrip(".")
 
 
+def _blend_losses(job: Job, scores: dict[str, np.ndarray], entries: np.ndarray | None = None) -> np.ndarray:
+    """Each entry's log loss under the cross-fitted linear stacker."""
+    second = second_level(job, scores, entries)
+    blended = LinearStacker().fit(second).held_scores
+    return log_losses(job.target, second.labels, probabilities(blended, job.target.kind))
+
+
 def sample_job(job: Job, rows: int) -> Job:
     """A small job on some of the rows, with its own cache and three folds, that says nothing."""
     chosen = np.sort(np.random.default_rng(job.seed).permutation(len(job.labels))[:rows])
@@ -216,5 +241,4 @@ class _Trials:
     def _loss(self, extra: dict[str, np.ndarray]) -> float:
         target = self.sample.target
         scores = self.base | extra or {"": np.zeros((len(self.sample.labels), target.width), np.float32)}
-        blended = LinearStacker().fit(second_level(self.sample, scores)).held_scores
-        return float(log_losses(target, self.sample.labels, probabilities(blended, target.kind)).mean())
+        return float(_blend_losses(self.sample, scores).mean())
