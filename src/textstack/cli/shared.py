@@ -32,3 +32,12 @@ Encoding = Annotated[str | None, option("NAME", "The file's encoding. Default: d
 Separator = Annotated[str | None, option("CHAR", "What separates the cells. Default: detected.")]
 NoQuotes = Annotated[bool, flag("--no-quotes", "Quotation marks are ordinary characters.")]
 Sheet = Annotated[str | None, option("NAME", "The workbook's sheet, by name or number.")]
+
+Text = Annotated[list[str] | None, option("COL", "Treat as text. Role options can be repeated.")]
+Category = Annotated[list[str] | None, option("COL", "Treat as a category.")]
+Number = Annotated[list[str] | None, option("COL", "Treat as a number.")]
+Date = Annotated[list[str] | None, option("COL", "Treat as a date.")]
+Ignore = Annotated[list[str] | None, option("COL", "Leave out.")]
+Folds = Annotated[int | None, option("N", "The number of folds. Default: 5.")]
+Group = Annotated[str | None, option("COL", "Keep rows with the same value in one fold.")]
+Seed = Annotated[int | None, option("N", "Default: 0.")]
