@@ -31,8 +31,9 @@ class Task:
         return self.language.split("-")[0] in languages
 
     def other_columns(self, table: pl.DataFrame) -> list[str]:
-        """What a peer may use besides the text."""
-        return [name for name in table.columns if name not in (self.label, *self.text)]
+        """What a peer may use besides the text. An id would only slow it down and mislead it."""
+        others = [name for name in table.columns if name not in (self.label, *self.text)]
+        return [name for name in others if table[name].n_unique() < len(table)]
 
     def classes(self, table: pl.DataFrame) -> list[str]:
         """The label's values, sorted. The last is the positive class."""

@@ -140,7 +140,7 @@ def test_characters_of_an_unspaced_script_join_into_a_word(method):
 @example("㉠ㅏ ｶﾞ <\u0338 \u0301 \u0b47\u0b3e น้ำ")
 def test_pieces_normalise_alone_as_they_do_together(text):
     def normal(part):
-        return normalise(pl.Series([part])).string(0).replace(" ", "")
+        return normalise([part]).string(0).replace(" ", "")
 
     pieces = cut(text)
     parts = [normal(text[start:end]) for start, end in pieces.bounds]

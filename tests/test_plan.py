@@ -12,7 +12,8 @@ from toy_jobs import toy_job
 from textstack import TextClassifier, TextstackError
 from textstack.base.progress import Deadline
 from textstack.members import catalog, finetune_folds
-from textstack.members.linear import Linear, LinearScorer
+from textstack.members.linear import Linear
+from textstack.members.linear_scorer import LinearScorer
 from textstack.members.protocol import Member
 from textstack.neural.lessons import Trained
 from textstack.pipeline import budget

@@ -7,12 +7,11 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 
-from textstack.base.workers import Workers
 from textstack.features.sparse import Sparse
 from textstack.members.blend import _minimise
 from textstack.members.boosting import boost
 from textstack.members.lanes import LANES, lane_array
-from textstack.members.linear import quantised
+from textstack.members.linear_scorer import quantised
 from textstack.members.solver import BIAS_SCALE, naive_bayes_scales, solve
 from textstack.table.labels import Target
 
@@ -73,10 +72,10 @@ def test_naive_bayes_scales_follow_their_formula():
 
 
 def test_one_byte_weights_barely_move_a_score():
-    dense, rows, _, _ = problem()
+    dense, _, _, _ = problem()
     weights = np.random.default_rng(0).standard_t(3, (3, COLUMNS + 1)).astype(np.float32)
     scorer, exact = quantised(None, weights), dense @ weights[:, :-1].T + weights[:, -1]
-    assert np.abs(scorer.apply(rows, Workers(1)) - exact).max() < 0.04 * exact.std()
+    assert np.abs(dense @ scorer.weights() + scorer.bias - exact).max() < 0.04 * exact.std()
 
 
 def test_the_stacker_is_logistic_regression_without_negative_weights():

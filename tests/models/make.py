@@ -17,6 +17,7 @@ from stored_types import stored_types  # noqa: E402
 MEMBERS = [
     *("words-nb", "chars-idf", "columns", "pair-overlap", "pair-masks", "wide"),
     {"name": "network", "units": 1},
+    {"name": "sequence", "units": 1},
     {"name": "trees", "rounds": 3},
     {"name": "random-forest", "n_estimators": 2},
     *("softmax", "naive-bayes", "svm", "random"),

@@ -7,11 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from textstack.base.kernels import kernel
 from textstack.base.stored import Stored
-from textstack.features.grams import Unit
-from textstack.features.pairs import overlap_ratios, overlaps
+from textstack.features.grams import Unit, gram_key
+from textstack.features.pairs import COUNTS, overlaps
 from textstack.features.sparse import Sparse
 from textstack.features.store import Features, Layout, Pair
+from textstack.features.text import mix
+from textstack.table.values import each
 
 _BINS = 16
 
@@ -34,21 +37,29 @@ def measures(features: Features) -> np.ndarray:
 
 def category_hashes(features: Features, column: str) -> np.ndarray:
     """uint32 `[rows]`: a hash of each value that is the same on every machine and in every version."""
-    series = features.column(column)
-    values = series.unique()
-    hashes = [zlib.crc32(unicodedata.normalize("NFKC", value).casefold().encode()) for value in values]
-    return series.replace_strict(values, hashes, return_dtype=pl.UInt32).to_numpy()
+    return each(features.column(column), _category_hash, pl.UInt32).to_numpy()
+
+
+def _category_hash(value: str) -> int:
+    return zlib.crc32(unicodedata.normalize("NFKC", value).casefold().encode())
 
 
 def _as_keys(values: np.ndarray) -> Sparse:
-    """One key per cell of an integer `[rows, columns]`, distinct for each column and value."""
+    """One key per cell of `[rows, columns]` values from 0 up, distinct for each column and whole number."""
     rows, width = values.shape
-    mixed = (values.astype(np.uint64) + (np.arange(1, width + 1, dtype=np.uint64) << 32)).ravel()
-    for _ in range(2):
-        mixed *= np.uint64(0x9E3779B97F4A7C15)
-        mixed ^= mixed >> 32
-    starts = np.arange(rows) * width
-    return Sparse(starts, starts + width, mixed.astype(np.uint32), np.ones(rows * width, np.uint8))
+    edges = np.arange(0, rows * width + 1, width)
+    keys = Sparse(edges[:-1], edges[1:], np.empty(rows * width, np.uint32), np.empty(rows * width, np.uint8))
+    _hash_cells(values.astype(np.uint64, order="C"), keys.indices, keys.values)
+    return keys
+
+
+@kernel
+def _hash_cells(values: np.ndarray, keys: np.ndarray, counts: np.ndarray) -> None:
+    for row in range(len(values)):
+        for column in range(values.shape[1]):
+            entry = row * values.shape[1] + column
+            keys[entry] = gram_key(mix(mix(np.uint64(0), np.uint64(column)), values[row, column]), 1)
+            counts[entry] = 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +98,7 @@ class OverlapBins(Stored):
         return f"{self.pair.first} ~ {self.pair.second}: overlap"
 
     def keys(self, features: Features) -> Sparse:
-        counts = features.get(overlaps, self.pair, self.unit, self.longest)
-        bins = np.concatenate([overlap_ratios(counts) * 10, np.log2(1 + counts) * 2], axis=2)
+        found = features.get(overlaps, self.pair, self.unit, self.longest)
+        bins = found * 10
+        bins[..., :COUNTS] = np.log2(1 + found[..., :COUNTS]) * 2
         return _as_keys(bins.reshape(len(bins), bins.shape[1] * bins.shape[2]))

@@ -6,9 +6,15 @@ import numpy as np
 
 from textstack.base.kernels import kernel
 from textstack.base.stored import Stored
-from textstack.features.grams import count_points, find_slot, slot_mask, slot_table, word_sequences
+from textstack.features.grams import (
+    count_points,
+    find_slot,
+    hold_keys,
+    slot_table,
+    word_sequences,
+)
 from textstack.features.pairs import Compared
-from textstack.features.sparse import Sparse
+from textstack.features.sparse import Sparse, longest_row
 from textstack.features.store import Features, Pair
 from textstack.features.text import CODE, Texts
 
@@ -36,8 +42,7 @@ def _masked_keys(features: Features, source: Masked) -> Sparse:
     lengths = 2 * (first.lengths + second.lengths) + 5 * (_LONGEST - 1)
     stops = np.cumsum(lengths)
     masked = Texts(np.zeros(int(lengths.sum()), np.int32), stops - lengths, stops)
-    slots = slot_table(int(shared.lengths.max(initial=0)))
-    _mask((first.arrays, second.arrays), shared.arrays, pair.symmetric, slots, masked.starts, masked.points)
+    _mask((first.arrays, second.arrays), shared.arrays, pair.symmetric, masked.starts, masked.points)
     return count_points(features, masked, words=False, longest=_LONGEST)
 
 
@@ -46,7 +51,6 @@ def _mask(
     sides: tuple[tuple[np.ndarray, ...], ...],
     shared: tuple[np.ndarray, ...],
     symmetric: bool,
-    slots: np.ndarray,
     starts: np.ndarray,
     points: np.ndarray,
 ) -> None:
@@ -54,11 +58,10 @@ def _mask(
 
     The zeros left between them are too many for an n-gram to reach from one text into the next.
     """
+    slots = slot_table(longest_row(shared[0], shared[1]))
     for row in range(len(starts)):
         start, stop = shared[0][row], shared[1][row]
-        mask = slot_mask(stop - start)
-        for entry in range(start, stop):
-            slots[find_slot(slots, mask, shared[2], start, shared[2][entry])] = entry
+        mask = hold_keys(slots, shared[2], start, stop)
         position = starts[row] + _LONGEST - 1
         for side in range(2):
             words = sides[side][2][sides[side][0][row] : sides[side][1][row]]

@@ -2,22 +2,26 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
+from numba.extending import intrinsic
 
-from textstack.base.kernels import kernel
+from textstack.base.kernels import kernel, subkernel
 from textstack.base.stored import Stored
 from textstack.features.columns import Cells, OverlapBins, learn_cells
 from textstack.features.grams import Grams
 from textstack.features.masks import Masked
 from textstack.features.pairs import Compared
+from textstack.features.pieces import Pieces
 from textstack.features.sparse import Sparse, fill_rows
 from textstack.features.store import Features, Pair
 
-Source = Grams | Compared | Masked | OverlapBins | Cells
+Source = Grams | Compared | Masked | OverlapBins | Cells | Pieces
 Part = Literal["shared", "unshared", "overlap", "masked"]
 PARTS: tuple[Part, ...] = ("shared", "unshared", "overlap")
+Lookup = tuple[int, np.ndarray, np.ndarray]
+"""A block as kernels take it: the shift from a key to its bucket, the index of buckets, and the IDF."""
 
 MOST_COLUMNS = 1 << 21
 _SUBLINEAR = (1 + np.log(np.maximum(np.arange(256), 1))).astype(np.float32)
@@ -61,11 +65,10 @@ class Block(Stored):
     """float16 `[columns]`"""
 
     @cached_property
-    def lookup(self) -> tuple[np.ndarray, np.ndarray]:
-        """The index that `_append_block` reads, and the IDF in a type that kernels take."""
+    def lookup(self) -> Lookup:
         index = np.zeros(1 << (self.bits - 5), np.int64)
         _index_buckets(self.buckets, index)
-        return index, self.idf.astype(np.float32)
+        return 32 - self.bits, index, self.idf.astype(np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,12 +96,12 @@ def learn_vocabulary(
     sources = view.sources(features)
     return Vocabulary(
         tuple(
-            _learn_block(source, source.keys(features), min_rows, most // len(sources)) for source in sources
+            learn_block(source, source.keys(features), min_rows, most // len(sources)) for source in sources
         )
     )
 
 
-def _learn_block(source: Source, keys: Sparse, min_rows: int, most: int) -> Block:
+def learn_block(source: Source, keys: Sparse, min_rows: int, most: int) -> Block:
     bits = int(np.clip(int(keys.lengths.sum()).bit_length() - 1, 18, 23))
     frequencies = np.zeros(1 << bits, np.uint32)
     _count_buckets(keys.arrays, 32 - bits, frequencies)
@@ -121,17 +124,21 @@ def learn_presence(features: Features, view: View, min_rows: int, most: int) -> 
 def tfidf(features: Features, vocabulary: Vocabulary) -> Sparse:
     """(1 + log count) x IDF, as scikit-learn's sublinear TF-IDF. Within a row, columns are in no order."""
     keys = [block.source.keys(features) for block in vocabulary.blocks]
-    lookups = [block.lookup for block in vocabulary.blocks]
-    offsets = vocabulary.offsets
 
     def fill(rows: slice, out: Sparse) -> None:
-        for block, found, lookup, offset in zip(vocabulary.blocks, keys, lookups, offsets, strict=False):
-            _append_block(found[rows].arrays, 32 - block.bits, *lookup, offset, _SUBLINEAR, out.arrays)
-        if vocabulary.presence:
-            out.values[out.starts[0] : out.stops[-1]] = vocabulary.presence
+        for block, found, offset in zip(vocabulary.blocks, keys, vocabulary.offsets, strict=False):
+            _append_block(found[rows].arrays, block.lookup, offset, vocabulary.presence, out.arrays)
 
     room = sum((found.lengths for found in keys), np.zeros(len(features), np.int64))
     return fill_rows(features.workers, room, np.float32, fill, vocabulary.width)
+
+
+def numbered(features: Features, block: Block) -> Sparse:
+    """The source's keys as columns, in order and with their values. Unknown keys share a last column."""
+    keys = block.source.keys(features)
+    made = Sparse(keys.starts, keys.stops, np.empty_like(keys.indices), keys.values, len(block.buckets) + 1)
+    features.workers.over(len(keys), lambda rows: _number(keys[rows].arrays, block.lookup, made.indices))
+    return made
 
 
 @kernel
@@ -152,41 +159,67 @@ def _index_buckets(buckets: np.ndarray, index: np.ndarray) -> None:
         index[word] |= 1 << (buckets[column] & 31)
 
 
+@intrinsic
+def _count_bits(_: Any, bits: Any) -> Any:
+    return bits(bits), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
+
+
+@subkernel
+def _find_columns(keys: np.ndarray, lookup: Lookup, columns: np.ndarray) -> None:
+    """Write each key's column, or the number of columns if it has none. No branch, and no step waits."""
+    shift, index, idf = lookup
+    for entry in range(np.uint64(len(keys))):
+        bucket = keys[entry] >> np.uint32(shift)
+        word, bit = index[np.uint64(bucket >> 5)], np.int64(bucket & 31)
+        column = (word >> 32) + _count_bits(word & ((1 << bit) - 1))
+        columns[entry] = len(idf) + ((word >> bit) & 1) * (column - len(idf))
+
+
 @kernel
-def _count_bits(bits: int) -> int:
-    bits -= (bits >> 1) & 0x55555555
-    bits = (bits & 0x33333333) + ((bits >> 2) & 0x33333333)
-    return (((bits + (bits >> 4)) & 0x0F0F0F0F) * 0x01010101 >> 24) & 0xFF
+def _number(rows: tuple[np.ndarray, ...], lookup: Lookup, columns: np.ndarray) -> None:
+    starts, stops, keys, _ = rows
+    for row in range(len(starts)):
+        _find_columns(keys[starts[row] : stops[row]], lookup, columns[starts[row] :])
+
+
+@subkernel
+def weigh_row(
+    keys: np.ndarray,
+    counts: np.ndarray,
+    lookup: Lookup,
+    offset: int,
+    presence: float,
+    columns: np.ndarray,
+    values: np.ndarray,
+) -> int:
+    """Write the columns of a row's known keys, and their TF-IDF at unit length. Returns their number."""
+    _find_columns(keys, lookup, columns)
+    idf, size = lookup[2], np.uint64(0)
+    for entry in range(np.uint64(len(keys))):
+        # Written whether or not the key is known, because a branch here is often mispredicted.
+        column = columns[entry]
+        columns[size], values[size] = column, _SUBLINEAR[counts[entry]]
+        size += np.uint64(column < len(idf))
+    square = 0.0
+    for entry in range(size):
+        values[entry] *= idf[columns[entry]]
+        square += values[entry] * values[entry]
+    scale = np.float32(1 / np.sqrt(square))
+    for entry in range(size):
+        values[entry] = presence if presence else values[entry] * scale
+        columns[entry] += offset
+    return np.int64(size)  # type: ignore[return-value]
 
 
 @kernel
 def _append_block(
-    rows: tuple[np.ndarray, ...],
-    shift: int,
-    index: np.ndarray,
-    idf: np.ndarray,
-    offset: int,
-    sublinear: np.ndarray,
-    out: tuple[np.ndarray, ...],
+    rows: tuple[np.ndarray, ...], lookup: Lookup, offset: int, presence: float, out: tuple[np.ndarray, ...]
 ) -> None:
-    """Add one block's TF-IDF values, scaled to unit length, to the end of each row of `out`."""
+    """Add one block's values to the end of each row of `out`."""
     starts, stops, keys, counts = rows
     _, ends, columns, values = out
     for row in range(len(starts)):
-        start = size = np.uint64(ends[row])
-        for entry in range(np.uint64(starts[row]), np.uint64(stops[row])):
-            bucket = keys[entry] >> shift
-            word, bit = index[np.uint64(bucket >> 5)], bucket & 31
-            # Written whether or not the bucket is in use, because a branch here is often mispredicted.
-            columns[size] = (word >> 32) + _count_bits(word & ((1 << bit) - 1))
-            values[size] = sublinear[counts[entry]]
-            size += np.uint64((word >> bit) & 1)
-        square = 0.0
-        for entry in range(start, size):
-            values[entry] *= idf[columns[entry]]
-            square += values[entry] * values[entry]
-        scale = np.float32(1 / np.sqrt(square))
-        for entry in range(start, size):
-            values[entry] *= scale
-            columns[entry] += offset
-        ends[row] = size
+        start, stop, end = starts[row], stops[row], ends[row]
+        ends[row] += weigh_row(
+            keys[start:stop], counts[start:stop], lookup, offset, presence, columns[end:], values[end:]
+        )

@@ -8,14 +8,15 @@ import numpy as np
 
 from textstack.base.kernels import kernel
 from textstack.base.stored import Stored
-from textstack.features.grams import SIZE, Grams, Unit, find_slot, slot_mask, slot_table
-from textstack.features.sparse import Sparse, fill_rows
+from textstack.features.grams import SIZE, Grams, Unit, find_slot, hold_keys, slot_table
+from textstack.features.sparse import Sparse, fill_rows, longest_row
 from textstack.features.store import Features, Pair
 from textstack.features.text import texts
 
 MOST_PAIRS = 3
 _SAMPLE = 1000
 _SIZES = 3
+COUNTS = 3
 SECOND = 0x5BD1E990
 """Turns a key into another of the same size, to tell the second text's n-grams from the first's."""
 
@@ -48,14 +49,10 @@ def _both(features: Features, pair: Pair, unit: Unit, longest: int) -> list[Spar
 
 
 def _compare(features: Features, first: Sparse, second: Sparse, shared: bool, salt: int = 0) -> Sparse:
-    room = first.lengths + second.lengths
-
     def fill(rows: slice, out: Sparse) -> None:
-        most = int(room[rows].max())
-        scratch = slot_table(most), np.zeros(most, np.bool_)
-        _split_keys(first[rows].arrays, second[rows].arrays, shared, salt, *scratch, out.arrays)
+        _split_keys(first[rows].arrays, second[rows].arrays, shared, salt, out.arrays)
 
-    return fill_rows(features.workers, room, np.uint8, fill)
+    return fill_rows(features.workers, first.lengths + second.lengths, np.uint8, fill)
 
 
 @kernel
@@ -64,18 +61,16 @@ def _split_keys(
     second: tuple[np.ndarray, ...],
     shared: bool,
     salt: int,
-    slots: np.ndarray,
-    matched: np.ndarray,
     out: tuple[np.ndarray, ...],
 ) -> None:
     """Write each row's intersection, or its symmetric difference with the second's keys salted."""
     starts, stops, keys, counts = out
-    size = starts[0]
+    most, size = longest_row(first[0], first[1]), starts[0]
+    slots, matched = slot_table(most), np.empty(most, np.uint8)
     for row in range(len(starts)):
         start, stop = first[0][row], first[1][row]
-        mask = slot_mask(stop - start)
+        mask = hold_keys(slots, first[2], start, stop)
         for entry in range(start, stop):
-            slots[find_slot(slots, mask, first[2], start, first[2][entry])] = entry
             matched[entry - start] = False
         starts[row] = size
         for key in second[2][second[0][row] : second[1][row]]:
@@ -92,36 +87,35 @@ def _split_keys(
         stops[row] = size
 
 
-@kernel
-def _count_sizes(rows: tuple[np.ndarray, ...], counts: np.ndarray) -> None:
-    """`counts[row, size - 1]` is the number of keys of that size, for the sizes that it has room for."""
-    starts, stops, keys, _ = rows
-    for row in range(len(starts)):
-        for key in keys[starts[row] : stops[row]]:
-            if key & SIZE <= counts.shape[1]:
-                counts[row, (key & SIZE) - 1] += 1
-
-
 def overlaps(features: Features, pair: Pair, unit: Unit, longest: int) -> np.ndarray:
-    """float32 `[rows, sizes, 3]`: for each n-gram size, how many are shared, only first and only second.
+    """float32 `[rows, sizes, 6]`: three counts and three ratios for each size of n-gram.
 
-    In a symmetric pair, the smaller of the last two comes first.
+    The counts are of those that are shared, only first and only second. The ratios are the Jaccard index and
+    the share of each text that is shared. In a symmetric pair, the text with fewer counts as the first.
     """
-    sides = [Compared(pair, "shared", unit, longest).keys(features), *_both(features, pair, unit, longest)]
-    counts = np.zeros((3, len(features), min(longest, _SIZES)), np.float32)
-    for side, out in zip(sides, counts, strict=True):
-        _count_sizes(side.arrays, out)
-    counts[1:] -= counts[0]
-    if pair.symmetric:
-        counts[1], counts[2] = np.minimum(counts[1], counts[2]), np.maximum(counts[1], counts[2])
-    return counts.transpose(1, 2, 0)
+    first, second = _both(features, pair, unit, longest)
+    shared = Compared(pair, "shared", unit, longest).keys(features)
+    found = np.zeros((len(first), min(longest, _SIZES), 2 * COUNTS), np.float32)
+    _measure_overlaps((shared.arrays, first.arrays, second.arrays), pair.symmetric, found)
+    return found
 
 
-def overlap_ratios(counts: np.ndarray) -> np.ndarray:
-    """From `overlaps`, `[rows, sizes, 3]`: the Jaccard index and the share of each text that is shared."""
-    shared, first, second = counts[..., 0], counts[..., 1], counts[..., 2]
-    wholes = np.stack([shared + first + second, shared + first, shared + second], axis=-1)
-    return shared[..., None] / np.maximum(wholes, 1)
+@kernel
+def _measure_overlaps(sides: tuple[tuple[np.ndarray, ...], ...], symmetric: bool, found: np.ndarray) -> None:
+    for row in range(len(found)):
+        for side in range(COUNTS):
+            starts, stops, keys, _ = sides[side]
+            for entry in range(starts[row], stops[row]):
+                if keys[entry] & SIZE <= found.shape[1]:
+                    found[row, (keys[entry] & SIZE) - 1, side] += 1
+        for size in range(found.shape[1]):
+            figures = found[row, size]
+            shared, first, second = figures[0], figures[1], figures[2]
+            if symmetric and first > second:
+                first, second = second, first
+            figures[1], figures[2] = first - shared, second - shared
+            figures[3] = shared / max(first + second - shared, 1)
+            figures[4], figures[5] = shared / max(first, 1), shared / max(second, 1)
 
 
 def find_pairs(features: Features) -> tuple[Pair, ...]:

@@ -6,7 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from textstack.base.kernels import subkernel
 from textstack.base.workers import Workers
+
+ALL = slice(None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,10 +28,18 @@ class Sparse:
     """float32 weights, or uint8 counts that stop at 255."""
     width: int = 1 << 32
 
+    @staticmethod
+    def empty(rows: int, kind: type) -> "Sparse":
+        """Rows with no entries and no columns."""
+        none = np.zeros(rows, np.int64)
+        return Sparse(none, none, np.empty(0, np.uint32), np.empty(0, kind), 0)
+
     def __len__(self) -> int:
         return len(self.starts)
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Sparse":
+        if rows is ALL:
+            return self
         return Sparse(self.starts[rows], self.stops[rows], self.indices, self.values, self.width)
 
     @property
@@ -83,6 +94,16 @@ def fill_rows(
     size = int(ends[-1]) if len(ends) else 0
     starts = ends - room
     made = Sparse(starts, starts.copy(), np.empty(size, np.uint32), np.empty(size, kind), width)
-    if size:
+    if len(room) == 1:
+        fill(ALL, made)
+    elif size:
         workers.over(len(room), lambda rows: fill(rows, made[rows]))
     return made
+
+
+@subkernel
+def longest_row(starts: np.ndarray, stops: np.ndarray) -> int:
+    most = 0
+    for row in range(len(starts)):
+        most = max(most, stops[row] - starts[row])
+    return most

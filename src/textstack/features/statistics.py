@@ -4,7 +4,7 @@ import numpy as np
 
 from textstack.base.kernels import kernel
 from textstack.features.grams import Grams
-from textstack.features.pairs import overlap_ratios, overlaps
+from textstack.features.pairs import overlaps
 from textstack.features.store import Features, Layout, Pair
 from textstack.features.text import CODE, DENSE, DIGIT, SPACE, SYMBOL, UPPER, texts
 
@@ -66,13 +66,10 @@ def pair_statistics(features: Features, pair: Pair) -> np.ndarray:
     """float32 `[rows, PAIR_STATISTICS]`. For a symmetric pair, the order of the texts does not matter."""
     found = []
     for unit, longest, sizes in _UNITS:
-        counts = features.get(overlaps, pair, unit, longest)
-        found.append(np.concatenate([counts, overlap_ratios(counts)], axis=2).reshape(len(counts), 6 * sizes))
+        found.append(features.get(overlaps, pair, unit, longest).reshape(len(features), 6 * sizes))
     first, second = features.get(texts, pair.first), features.get(texts, pair.second)
     ends = np.zeros((len(first), 2), np.float32)
-    _common_ends(
-        (first.starts, first.stops, first.points), (second.starts, second.stops, second.points), ends
-    )
+    _common_ends(first.arrays, second.arrays, ends)
     lengths = np.column_stack([first.lengths, second.lengths]) + 1
     if pair.symmetric:
         lengths.sort(axis=1)

@@ -60,6 +60,7 @@ class Features:
         self, frame: pl.DataFrame, layout: Layout, workers: Workers | None = None, training: bool = False
     ) -> None:
         self.frame = frame
+        self._rows = frame.height
         self.layout = layout
         self.workers = workers or Workers()
         self.training = training
@@ -70,7 +71,7 @@ class Features:
         self._locks: dict[Hashable, threading.Lock] = {}
 
     def __len__(self) -> int:
-        return self.frame.height
+        return self._rows
 
     @cached_property
     def characters(self) -> int:
@@ -114,8 +115,11 @@ class Features:
                 self._values.pop(key, None)
 
     def _once(self, key: tuple[Any, ...], make: Callable[[], Value]) -> Value:
+        value: Any = self._values.get(key, _MISSING)
+        if value is not _MISSING:
+            return value
         with self._locks.setdefault(key, threading.Lock()):
-            value: Any = self._values.get(key, _MISSING)
+            value = self._values.get(key, _MISSING)
             if value is _MISSING:
                 value = self._values[key] = make()
             return value

@@ -1,13 +1,11 @@
 """Text columns as normalised code points, ready for the kernels."""
 
-import threading
 import unicodedata
 from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 
-from textstack.base.kernels import kernel
+from textstack.base.kernels import kernel, subkernel
 from textstack.features.store import Features
 
 # A point is a Unicode code point in the low 21 bits, with these flags above it.
@@ -23,6 +21,8 @@ DIGIT = 1 << 25
 UPPER = 1 << 26
 """Was a capital before case folding. N-grams do not see it."""
 SYMBOL = 1 << 27
+_UNSTABLE = 1 << 28
+"""Only in `_FOLDINGS`: NFKC may join this character to its neighbour, or turn it into several."""
 BLANK = SPACE | ord(" ")
 
 _LONGEST_FOLDING = 3
@@ -31,7 +31,6 @@ _FOLDINGS = np.zeros((0x110000, _LONGEST_FOLDING), np.int32)
 # The two large blocks of plain characters, so that they need not be looked up one by one.
 for _block, _kind in ((np.arange(0x4E00, 0xA000), DENSE), (np.arange(0xAC00, 0xD7A4), DENSE | LETTER)):
     _FOLDINGS[_block, 0] = _block | _kind
-_FILLING = threading.Lock()
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +51,11 @@ class Texts:
     def lengths(self) -> np.ndarray:
         return self.stops - self.starts
 
+    @property
+    def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The form in which kernels take it."""
+        return self.starts, self.stops, self.points
+
     def string(self, row: int) -> str:
         """The normalised text of one row, with its outer blanks."""
         return (self.points[self.starts[row] : self.stops[row]] & CODE).tobytes().decode("utf-32-le")
@@ -59,34 +63,55 @@ class Texts:
 
 def texts(features: Features, column: str) -> Texts:
     """A text column after NFKC normalisation, case folding and collapsing of white space."""
-    series = features.column(column)
-    parts = features.workers.over(
-        len(series), lambda rows: normalise(series.slice(rows.start, rows.stop - rows.start)), 2000
-    )
+    series = features.frame.get_column(column)
+
+    def some(rows: slice) -> Texts:
+        whole = rows.stop - rows.start == len(features)
+        return normalise((series if whole else series[rows]).to_list())
+
+    parts = features.workers.over(len(features), some, 2000)
     if len(parts) == 1:
         return parts[0]
     stops = np.cumsum(np.concatenate([part.lengths for part in parts]))
     return Texts(np.concatenate([part.points for part in parts]), np.append(0, stops[:-1]), stops)
 
 
-def normalise(series: pl.Series) -> Texts:
-    """`Texts` for a String series with no nulls."""
-    strings = series.to_list()
-    joined = "".join(strings)
-    if not joined.isascii():
-        strings = series.str.normalize("NFKC").to_list()
-        joined = "".join(strings)
+def normalise(strings: list[str]) -> Texts:
+    """NFKC is slow, and for most characters it depends on nothing else. So a table maps them one by one, and
+    only the rows with other characters go through the full algorithm.
+    """
+    text, unstable = _folded(strings)
+    if not len(unstable):
+        return text
+    strings = strings.copy()
+    for row in unstable.tolist():
+        strings[row] = unicodedata.normalize("NFKC", strings[row])
+    return _folded(strings)[0]
+
+
+def _folded(strings: list[str]) -> tuple[Texts, np.ndarray]:
+    """The strings through `_FOLDINGS`, and the rows that have an unstable character."""
     lengths = np.fromiter(map(len, strings), np.int64, len(strings))
-    codes = np.frombuffer(joined.encode("utf-32-le"), np.int32)
-    with _FILLING:
-        for code in _first_met(codes, _FOLDINGS).tolist():
-            character = chr(code)
-            folded = [ord(part) | _flags(part) | UPPER * character.isupper() for part in character.casefold()]
-            _FOLDINGS[code, : len(folded)] = folded
+    codes = np.frombuffer("".join(strings).encode("utf-32-le"), np.int32)
     points = np.empty(_LONGEST_FOLDING * len(codes) + 2 * len(lengths), np.int32)
-    edges = np.zeros(len(lengths) + 1, np.int64)
-    _fold(codes, lengths, _FOLDINGS, points, edges)
-    return Texts(points[: edges[-1]], edges[:-1], edges[1:])
+    edges, unstable = np.empty(len(lengths) + 1, np.int64), np.empty(len(lengths), np.int64)
+    while (count := _fold(codes, lengths, _FOLDINGS, points, edges, unstable)) < 0:
+        met = np.flatnonzero(np.bincount(codes))
+        for code in met[_FOLDINGS[met, 0] == 0].tolist():
+            folded = _folding(chr(code))
+            # The first point goes in last, because other threads take it as the sign that all are there.
+            _FOLDINGS[code, 1 : len(folded)] = folded[1:]
+            _FOLDINGS[code, 0] = folded[0]
+    return Texts(points[: edges[-1]], edges[:-1], edges[1:]), unstable[:count]
+
+
+def _folding(character: str) -> list[int]:
+    normal, first = unicodedata.normalize("NFKC", character), unicodedata.normalize("NFKD", character)[0]
+    joins = unicodedata.category(first)[0] == "M" or "\u1160" <= first <= "\u11ff"
+    plain = normal if len(normal) == 1 else character
+    folded = [ord(part) | _flags(part) | UPPER * plain.isupper() for part in plain.casefold()]
+    folded[0] |= _UNSTABLE * (joins or len(normal) > 1)
+    return folded
 
 
 def _flags(character: str) -> int:
@@ -104,35 +129,34 @@ def _flags(character: str) -> int:
 
 
 @kernel
-def _first_met(codes: np.ndarray, foldings: np.ndarray) -> np.ndarray:
-    """The distinct codes that have no folding yet."""
-    found = np.empty(min(len(codes), len(foldings)), np.int32)
-    count = 0
-    for code in codes:
-        if foldings[code, 0] == 0:
-            foldings[code, 0] = -1
-            found[count] = code
-            count += 1
-    for position in range(count):
-        foldings[found[position], 0] = 0
-    return found[:count]
-
-
-@kernel
 def _fold(
-    codes: np.ndarray, lengths: np.ndarray, foldings: np.ndarray, points: np.ndarray, edges: np.ndarray
-) -> None:
-    """Write each row's folded codes to `points[edges[row]:edges[row + 1]]`, between single blanks."""
-    read = size = 0
+    codes: np.ndarray,
+    lengths: np.ndarray,
+    foldings: np.ndarray,
+    points: np.ndarray,
+    edges: np.ndarray,
+    unstable: np.ndarray,
+) -> int:
+    """Write each row's folded codes to `points[edges[row]:edges[row + 1]]`, between single blanks.
+
+    Lists the unstable rows and returns their number, or -1 at a code that has no folding yet.
+    """
+    read = size = count = edges[0] = 0
     for row in range(len(lengths)):
         points[size] = BLANK
         size += 1
-        for code in codes[read : read + lengths[row]]:
-            if not foldings[code, 0] & SPACE:
+        flags = 0
+        for position in range(read, read + lengths[row]):
+            code = np.uint32(codes[position])
+            first = foldings[code, 0]
+            if first == 0:
+                return -1
+            flags |= first
+            if not first & SPACE:
                 for part in range(_LONGEST_FOLDING):
                     if foldings[code, part] == 0:
                         break
-                    points[size] = foldings[code, part]
+                    points[size] = foldings[code, part] & ~_UNSTABLE
                     size += 1
             elif points[size - 1] != BLANK:
                 points[size] = BLANK
@@ -144,9 +168,13 @@ def _fold(
             points[size] = BLANK
             size += 1
         edges[row + 1] = size
+        if flags & _UNSTABLE:
+            unstable[count] = row
+            count += 1
+    return count
 
 
-@kernel
+@subkernel
 def mix(state: np.uint64, value: np.uint64) -> np.uint64:
     """One step of a multiplicative hash. The high 32 bits are the best mixed."""
     turned = (state << np.uint64(29)) | (state >> np.uint64(35))

@@ -13,13 +13,15 @@ _MOST_CELLS = 1 << 21
 _MOST_ROWS = 100_000
 """A few weights and one bias per class need no more rows than this."""
 _BIAS_RIDGE = 0.1
+_LEAST_GAIN = 0.5, 4e-4
+"""A member must lower the summed log loss by this much, and by this share, to be worth predicting with."""
 _TINY = 1e-7
 
 
 def probabilities(scores: np.ndarray, kind: Kind) -> np.ndarray:
     """`[rows, width]` from log-odds: a softmax for multi-class, else a sigmoid."""
     if kind != "multiclass":
-        return 1 / (1 + np.exp(-np.clip(scores, -30, 30)))
+        return 1 / (1 + np.exp(np.minimum(np.maximum(-scores, -30), 30)))
     raised = np.exp(scores - scores.max(axis=1, keepdims=True))
     raised /= raised.sum(axis=1, keepdims=True)
     return raised
@@ -175,11 +177,14 @@ def _minimise(inputs: np.ndarray, truth: np.ndarray, start: np.ndarray, ridge: f
     for _ in range(50):
         errors = chances - truth
         gradient = np.concatenate([flat @ errors.ravel(), errors.sum(axis=1)]) + pulls * (point - anchor)
-        goal = _bounded_step(_hessian(inputs, chances) + np.diag(pulls), gradient, point, members)
+        hessian = _hessian(inputs, chances) + np.diag(pulls)
+        goal = _bounded_step(hessian, gradient, point, members, 0)
         gain = -gradient @ (goal - point)
         # This close, the loss is quadratic and the step lands on the minimum.
         if gain < 0.01 + 2e-3 * loss:
-            return goal if gain > 0 else point
+            return _bounded_step(
+                hessian, gradient, point, members, max(_LEAST_GAIN[0], _LEAST_GAIN[1] * loss)
+            )
         for _ in range(12):
             new_loss, chances = evaluate(goal)
             if new_loss < loss:
@@ -203,16 +208,24 @@ def _hessian(inputs: np.ndarray, chances: np.ndarray) -> np.ndarray:
     return second - means @ means.T
 
 
-def _bounded_step(hessian: np.ndarray, gradient: np.ndarray, point: np.ndarray, members: int) -> np.ndarray:
-    """The minimum of the quadratic model, with the most negative weight held at 0 until none is left."""
+def _bounded_step(
+    hessian: np.ndarray, gradient: np.ndarray, point: np.ndarray, members: int, least_gain: float
+) -> np.ndarray:
+    """The minimum of the quadratic model, with weights held at 0 one by one.
+
+    The most negative goes first. Then, short of the last, go those that lower the loss by under `least_gain`.
+    """
     wanted = hessian @ point - gradient
-    goal = np.linalg.solve(hessian, wanted)
-    free = np.ones(len(point), bool)
-    while goal[:members].min() < 0:
-        free[goal[:members].argmin()] = False
-        goal = np.zeros(len(point))
-        goal[free] = np.linalg.solve(hessian[np.ix_(free, free)], wanted[free])
-    return goal
+    free = np.arange(len(point))
+    while True:
+        inverse = np.linalg.inv(hessian[np.ix_(free, free)])
+        values, used = inverse @ wanted[free], int((free < members).sum())
+        gains = values[:used] * np.abs(values[:used]) / (2 * inverse.diagonal()[:used])
+        if not used or gains.min() >= (least_gain if used > 1 else 0):
+            goal = np.zeros(len(point))
+            goal[free] = values
+            return goal
+        free = np.delete(free, gains.argmin())
 
 
 @dataclass(frozen=True, eq=False)

@@ -34,6 +34,7 @@ MEMBERS: dict[str, Entry] = {
     "pair-overlap": ("linear:Linear", {**_PAIR, "longest": 1, "parts": ("unshared", "overlap")}),
     "pair-masks": ("linear:Linear", {**_PAIR, "scaling": "nb", "parts": ("masked",)}),
     "network": ("network:Network", {}),
+    "sequence": ("sequence:Sequence", {}),
     "trees": ("trees:Trees", {}),
     "wide": ("wide:Wide", {}),
     "encoder": ("encoder:EncoderHead", {}),

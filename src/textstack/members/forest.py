@@ -2,13 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from textstack.base.kernels import kernel
 from textstack.base.stored import Stored
 from textstack.base.workers import Workers
 from textstack.features.sparse import Sparse
+from textstack.members.lanes import LANES, above, load, splat
+
+_BLOCKS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,21 +39,29 @@ class Forest(Stored):
         """float64 `[rows, outputs]`. The columns of `sparse` are numbered after those of `dense`."""
         rows = len(dense) if dense is not None else len(sparse or ())
         first = np.empty((rows, 0), np.float32) if dense is None else np.ascontiguousarray(dense, np.float32)
-        none = np.zeros(rows, np.int64)
-        rest = (
-            Sparse(none, none, np.empty(0, np.uint32), np.empty(0, np.float32), 0)
-            if sparse is None
-            else sparse
-        )
-        totals = np.tile(self.base, (rows, 1))
+        rest = Sparse.empty(rows, np.float32) if sparse is None else sparse
+        totals = np.empty((rows, len(self.base)))
+        totals[:] = self.base
+        places, read = self._places
         trees = self.roots, self.nodes, self.thresholds, self.outputs, self.values
 
         def add(some: slice) -> None:
-            scratch = np.zeros(first.shape[1] + rest.width, np.float32)
-            _add_leaves(first[some], rest[some].arrays, trees, scratch, totals[some])
+            blocks = min(_BLOCKS, -(-(some.stop - some.start) // LANES))
+            scratch = np.zeros((read + 1, blocks * LANES), np.float32)
+            stack = np.empty((_BLOCKS * LANES + 2, 2), np.int64)
+            _add_leaves(first[some], rest[some].arrays, trees, places, scratch, stack, totals[some])
 
-        (workers or Workers(1)).over(rows, add)
+        if rows:
+            (workers or Workers(1)).over(rows, add)
         return totals
+
+    @cached_property
+    def _places(self) -> tuple[np.ndarray, int]:
+        """A number from 1 for each column that a node reads, else 0; and how many are read."""
+        read = np.unique(self.nodes[self.nodes[:, 0] >= 0, 0])
+        places = np.zeros(read.max(initial=0) + 2, np.int32)
+        places[read] = np.arange(1, len(read) + 1)
+        return places, len(read)
 
 
 def round_down(thresholds: np.ndarray) -> np.ndarray:
@@ -84,23 +97,49 @@ def _add_leaves(
     dense: np.ndarray,
     sparse: tuple[np.ndarray, ...],
     trees: tuple[np.ndarray, ...],
+    places: np.ndarray,
     scratch: np.ndarray,
+    stack: np.ndarray,
     totals: np.ndarray,
 ) -> None:
-    """Lay each row out in `scratch`, walk it down each tree, and add the leaf's values to `totals[row]`."""
+    """Send up to 64 rows down each tree together, as the bits of an integer, and add up their leaves.
+
+    One row at a time, each step would wait for the one before. `scratch[places[column], lane]` holds the
+    rows' values, so that a node compares them all at once.
+    """
     starts, stops, columns, data = sparse
     roots, nodes, thresholds, outputs, values = trees
-    offset = dense.shape[1]
-    for row in range(len(totals)):
-        for column in range(offset):
-            scratch[column] = dense[row, column]
-        for entry in range(starts[row], stops[row]):
-            scratch[offset + columns[entry]] = data[entry]
+    offset, last, lanes = dense.shape[1], len(places) - 1, scratch.shape[1]
+    for first in range(0, len(totals), lanes):
+        count = min(lanes, len(totals) - first)
+        for lane in range(count):
+            for column in range(min(offset, last)):
+                scratch[places[column], lane] = dense[first + lane, column]
+            for entry in range(starts[first + lane], stops[first + lane]):
+                scratch[places[min(offset + columns[entry], last)], lane] = data[entry]
         for root in roots:
-            node = np.uint32(root)
-            while nodes[node, 0] >= 0:
-                node = np.uint32(nodes[node, 1 + (scratch[np.uint32(nodes[node, 0])] > thresholds[node])])
-            for entry in range(nodes[node, 1], nodes[node, 2]):
-                totals[row, outputs[entry]] += values[entry]
-        for entry in range(starts[row], stops[row]):
-            scratch[offset + columns[entry]] = 0
+            stack[0, 0], stack[0, 1], waiting = root, -1 if count == 64 else (1 << count) - 1, 1
+            while waiting:
+                waiting -= 1
+                node, rows = np.uint64(stack[waiting, 0]), stack[waiting, 1]
+                if nodes[node, 0] >= 0:
+                    place, threshold, right = (
+                        places[nodes[node, 0]] * (lanes // LANES),
+                        splat(thresholds[node]),
+                        0,
+                    )
+                    for block in range(lanes // LANES):
+                        right |= above(load(scratch, place + block), threshold) << (block * LANES)
+                    stack[waiting, 0], stack[waiting, 1] = nodes[node, 1], rows & ~right
+                    waiting += rows & ~right != 0
+                    stack[waiting, 0], stack[waiting, 1] = nodes[node, 2], rows & right
+                    waiting += rows & right != 0
+                    continue
+                for entry in range(nodes[node, 1], nodes[node, 2]):
+                    left, output, value = rows, np.uint64(outputs[entry]), values[entry]
+                    while left:
+                        totals[np.uint64(first + trailing_zeros(left)), output] += value
+                        left &= left - 1
+        for lane in range(count):
+            for entry in range(starts[first + lane], stops[first + lane]):
+                scratch[places[min(offset + columns[entry], last)], lane] = 0

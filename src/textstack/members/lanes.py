@@ -26,6 +26,13 @@ def lane_array(rows: int) -> np.ndarray:
     return raw[skip : skip + rows * LANES].reshape(rows, LANES)
 
 
+def lane_copy(values: np.ndarray) -> np.ndarray:
+    """The values of an array, in C order, as a `lane_array`."""
+    copy = lane_array(values.size // LANES)
+    copy.reshape(values.shape)[:] = values
+    return copy
+
+
 class _Lanes(types.Type):
     def __init__(self) -> None:
         super().__init__("Lanes")
@@ -44,6 +51,20 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 def load(_: Any, array: Any, row: Any) -> Any:
     """`array[row]`, for a C-ordered float32 `[rows, LANES]`."""
     return _LANES(array, types.intp), lambda *call: call[1].load(_address(*call), align=4)
+
+
+@intrinsic
+def load_bytes(_: Any, array: Any, start: Any) -> Any:
+    """`array[start : start + LANES]`, for a flat int8 array."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        place = builder.bitcast(
+            builder.gep(data, [arguments[1]]), ir.VectorType(ir.IntType(8), LANES).as_pointer()
+        )
+        return builder.sitofp(builder.load(place, align=1), _VECTOR)
+
+    return _LANES(array, types.intp), build
 
 
 @intrinsic
@@ -89,12 +110,14 @@ def maximum(_: Any, left: Any, right: Any) -> Any:
 
 
 @intrinsic
-def any_positive(_: Any, value: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        bits = builder.bitcast(builder.fcmp_ordered(">", arguments[0], _VECTOR(None)), ir.IntType(LANES))
-        return builder.icmp_unsigned("!=", bits, ir.IntType(LANES)(0))
+def above(_: Any, left: Any, right: Any) -> Any:
+    """An integer with a bit for each lane where `left > right`."""
 
-    return types.boolean(_LANES), build
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_ordered(">", *arguments), ir.IntType(LANES))
+        return builder.zext(bits, ir.IntType(64))
+
+    return types.int64(_LANES, _LANES), build
 
 
 def _define(symbol: Callable[[Any, Any], Any], instruction: str) -> None:

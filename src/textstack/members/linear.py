@@ -6,102 +6,29 @@ from typing import Literal
 import numpy as np
 
 from textstack.base.errors import TextstackError
-from textstack.base.kernels import kernel
 from textstack.base.progress import Deadline
-from textstack.base.workers import Workers
 from textstack.features.matrix import (
     MOST_COLUMNS,
     PARTS,
     Part,
     View,
-    Vocabulary,
     learn_presence,
     learn_vocabulary,
     tfidf,
 )
 from textstack.features.sparse import Sparse
-from textstack.features.store import Features, Layout
+from textstack.features.store import Layout
 from textstack.members.blend import LinearStacker
 from textstack.members.lanes import LANES, lane_array
-from textstack.members.protocol import Fitted, Job, Member, Scorer, Unsuited, second_level
+from textstack.members.linear_scorer import quantised
+from textstack.members.protocol import Fitted, Job, Member, Unsuited, second_level
 from textstack.members.solver import naive_bayes_scales, solve
 from textstack.members.validation import Split
 from textstack.table.frames import find_name
 
 _MOST_WEIGHTS = 1 << 26
 """Columns times classes. With many classes, the rarest n-grams give way."""
-_LEVELS = 127
 _TOLERANCE = 0.05
-
-
-@dataclass(frozen=True, eq=False)
-class LinearScorer(Scorer):
-    """`tfidf @ weights + bias`, where a weight is `level * |level| * step`: one byte, finest near 0."""
-
-    vocabulary: Vocabulary
-    levels: np.ndarray
-    """int8 `[columns, width]`"""
-    step: np.ndarray
-    """float32 `[width]`"""
-    bias: np.ndarray
-    """float32 `[width]`"""
-    light = True
-
-    def scores(self, features: Features) -> np.ndarray:
-        return self.apply(features.get(tfidf, self.vocabulary), features.workers)
-
-    def weights(self, columns: np.ndarray | slice = slice(None)) -> np.ndarray:
-        """float32 `[columns, width]`"""
-        levels = self.levels[columns].astype(np.float32)
-        return levels * np.abs(levels) * self.step
-
-    def apply(self, matrix: Sparse, workers: Workers) -> np.ndarray:
-        totals = np.zeros((len(matrix), len(self.bias)), np.float32)
-        workers.over(len(matrix), lambda rows: _multiply(matrix[rows].arrays, self.levels, totals[rows]))
-        return totals * self.step + self.bias
-
-
-def quantised(vocabulary: Vocabulary, weights: np.ndarray) -> LinearScorer:
-    """From float32 `[width, columns + 1]` weights, the last of which is the bias."""
-    levels = np.empty((weights.shape[1] - 1, len(weights)), np.int8)
-    step = np.empty(len(weights), np.float32)
-    for start in range(0, len(weights), 64):
-        some = weights[start : start + 64, :-1]
-        roots = np.abs(some)
-        step[start : start + 64] = steps = roots.max(axis=1, initial=1e-12) / _LEVELS**2
-        np.sqrt(np.divide(roots, steps[:, None], out=roots), out=roots)
-        levels[:, start : start + 64] = (
-            np.rint(np.copysign(roots, some, out=roots), out=roots).astype(np.int8).T
-        )
-    return LinearScorer(vocabulary, levels, step, weights[:, -1].copy())
-
-
-def merged(parts: list[tuple[LinearScorer, float | np.ndarray]]) -> LinearScorer:
-    """The weighted sum of scorers that have the same vocabulary. A weight may be one for each class."""
-    vocabulary = parts[0][0].vocabulary
-    total = np.zeros((len(parts[0][0].bias), vocabulary.width + 1), np.float32)
-    for scorer, weight in parts:
-        total[:, :-1] += (scorer.weights() * np.float32(weight)).T
-        total[:, -1] += scorer.bias * weight
-    return quantised(vocabulary, total)
-
-
-@kernel
-def _multiply(matrix: tuple[np.ndarray, ...], levels: np.ndarray, totals: np.ndarray) -> None:
-    starts, stops, columns, values = matrix
-    for row in range(len(totals)):
-        if totals.shape[1] == 1:
-            total = np.float32(0)
-            for entry in range(np.uint64(starts[row]), np.uint64(stops[row])):
-                level = np.float32(levels[columns[entry], 0])
-                total += values[entry] * (level * abs(level))
-            totals[row, 0] = total
-            continue
-        for entry in range(np.uint64(starts[row]), np.uint64(stops[row])):
-            column, value = columns[entry], values[entry]
-            for output in range(totals.shape[1]):
-                level = np.float32(levels[column, output])
-                totals[row, output] += value * (level * abs(level))
 
 
 @dataclass(frozen=True)

@@ -116,15 +116,18 @@ class Member:
 
 
 def fit_splits(
-    job: Job, fit: Callable[[Shared, Split], tuple[np.ndarray, Part]], shared: Shared
+    job: Job, fit: Callable[[Shared, Split], tuple[np.ndarray, Part]], shared: Shared, refit: bool = False
 ) -> tuple[np.ndarray, list[Part]]:
     """Run `fit(shared, split) -> (held scores, model)` on the workers.
 
-    Returns the scores in entry order, and the models of the splits that ship.
+    Returns the scores in entry order, and the models of the splits that ship. With `refit`, that is one
+    model, fitted on all rows.
     """
-    splits = job.validation.splits
+    several = sum(split.ships for split in job.validation.splits) > 1
+    validation = job.validation.refitted() if refit and several else job.validation
+    splits = validation.splits
     results = job.workers.map(fit, shared, splits)
-    held = job.validation.gather([scores for scores, _ in results]).astype(np.float32, copy=False)
+    held = validation.gather([scores for scores, _ in results]).astype(np.float32, copy=False)
     return held, [part for (_, part), split in zip(results, splits, strict=True) if split.ships]
 
 

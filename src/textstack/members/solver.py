@@ -17,10 +17,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from textstack.base.kernels import kernel
+from textstack.base.kernels import kernel, subkernel
 from textstack.base.progress import Deadline
 from textstack.features.sparse import Sparse
-from textstack.members.lanes import any_positive, lane_array, load, maximum, prefetch, splat, store
+from textstack.members.lanes import above, lane_array, load, maximum, prefetch, splat, store
 
 Rows = tuple[np.ndarray, ...]
 
@@ -86,7 +86,7 @@ def naive_bayes_scales(matrix: Sparse, signs: np.ndarray, idf: np.ndarray) -> np
     return ratios
 
 
-@kernel
+@subkernel
 def _dot(matrix: Rows, row: int, weights: np.ndarray):  # type: ignore[no-untyped-def]
     starts, stops, columns, values = matrix
     start, stop = np.uint64(starts[row]), np.uint64(stops[row])
@@ -119,7 +119,7 @@ def _count_ratios(matrix: Rows, signs: np.ndarray, ratios: np.ndarray, totals: n
         positives, entries = positives + positive * length, entries + seen * length
         for column in columns[starts[row] : stops[row]]:
             store(totals, column, load(totals, column) + seen)
-        if any_positive(positive):
+        if above(positive, zero):
             for column in columns[starts[row] : stops[row]]:
                 store(ratios, column, load(ratios, column) + positive)
     up, down = entries / positives, entries / maximum(entries - positives, one)
@@ -185,7 +185,7 @@ def _epoch(
         descent = slack - dual * penalty
         # Downwards, a dual variable can go no further than 0.
         room = maximum(descent, zero - maximum(descent, zero - dual * (penalty + one)))
-        if not any_positive(room - splat(tolerance)):
+        if not above(room, splat(tolerance)):
             continue
         if curvatures[row, 0] == 0:
             curvature = splat(BIAS_SCALE) + penalty

@@ -22,8 +22,10 @@ class MemberScores(Stored):
     members: tuple[str, ...]
 
     def blocks(self, features: Features) -> Iterator[Block]:
+        """A member that no tree reads may be missing from the scores."""
+        blank = np.zeros_like(next(iter(features.scores.values())))
         for member in self.members:
-            yield [member] * features.scores[member].shape[1], features.scores[member]
+            yield [member] * blank.shape[1], features.scores.get(member, blank)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +60,10 @@ class TreeStacker(Wide):
         if job.gaps is not None:
             raise Unsuited("the splits do not measure every class, and it would learn to ignore some")
         super().check(job)
+
+    @property
+    def refits(self) -> bool:
+        return self.from_blend
 
     def sources(self, job: Job) -> list[Source]:
         sources = super().sources(job)

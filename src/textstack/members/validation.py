@@ -1,7 +1,7 @@
 """Validation as a list of (fitted rows, held rows), whatever scheme made it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -46,6 +46,11 @@ class Validation:
     def gather(self, held_values: Sequence[np.ndarray]) -> np.ndarray:
         """Put each split's values for its held rows into entry order."""
         return np.concatenate(held_values).take(self._order, axis=0)
+
+    def refitted(self) -> "Validation":
+        """With one more split, on all rows, which ships in place of the others' mean."""
+        whole = Split(np.arange(len(self.groups)), np.empty(0, np.int64))
+        return Validation((*(replace(split, ships=False) for split in self.splits), whole), self.groups)
 
     def over_entries(self, entries: np.ndarray | None, seed: int) -> tuple[np.ndarray | None, "Validation"]:
         """Splits of the entries (all, or the given ones) for cross-fitting, each entry held exactly once.

@@ -57,7 +57,13 @@ class WideScorer(Scorer):
 
     def scores(self, features: Features) -> np.ndarray:
         _, common = _side_by_side(self.sources, features)
-        return np.stack([part.scores(features, common) for part in self.parts]).mean(axis=0)
+        return np.mean([part.scores(features, common) for part in self.parts], axis=0)
+
+    def reads(self, members: list[str]) -> tuple[str, ...]:
+        used = {
+            name for part in self.parts for name in (part.start.reads(members) if part.start else members)
+        }
+        return tuple(name for name in members if name in used)
 
 
 def _side_by_side(sources: list[Source], features: Features) -> Block:
@@ -141,7 +147,7 @@ class Wide(Member):
     def fit(self, job: Job) -> Fitted:
         sources = self.sources(job)
         common = _side_by_side(sources, job.features)
-        held, results = fit_splits(job, _fit_split, (self, job, common, seconds_a_split(job)))
+        held, results = fit_splits(job, _fit_split, (self, job, common, seconds_a_split(job)), self.refits)
         importance: dict[str, float] = defaultdict(float)
         for _, shares, _ in results:
             for name, share in shares.items():
@@ -149,6 +155,11 @@ class Wide(Member):
         details = {"trees": [rounds for _, _, rounds in results]}
         scorer = WideScorer(sources, [part for part, _, _ in results])
         return Fitted(held, scorer, dict(sorted(importance.items(), key=lambda item: -item[1])), details)
+
+    @property
+    def refits(self) -> bool:
+        """Whether one fit on all rows ships, and not the mean of the splits."""
+        return False
 
     def sources(self, job: Job) -> list[Source]:
         return [job.features.learn(learn_wide, tuple(self.families), self._pairs(job.features.layout))]
@@ -200,6 +211,9 @@ def _fit_split(
     start, first_scores = member.start(job, rows), None
     if start:
         first_scores = start.scores(job.features.take(rows))
+        unread = set(job.features.scores) - set(start.reads(list(job.features.scores)))
+        # Blank, so that no tree needs a member that the blend can do without.
+        columns[0][:, [name in unread for name in names[: common.shape[1]]]] = 0
         columns.append(first_scores)
         names += ["linear blend"] * job.target.width
     inputs, grams = np.hstack(columns), None

@@ -30,6 +30,7 @@ _BATCH_BYTES = 4_000_000
 """Texts are scored this much at a time, so that memory does not grow with the table."""
 _SMALL_BYTES = 500_000
 """Within that, a thread takes this much from text to scores without waiting for the others."""
+_LEAST_BYTES = 10_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -177,7 +178,7 @@ class Model(Stored):
 
     def _scores(self, features: Features, names: list[str]) -> dict[str, np.ndarray]:
         light = [name for name in names if self.scorers[name].light]
-        small = self._batches(features.frame, _SMALL_BYTES) if light else []
+        small = self._batches(features.frame, _SMALL_BYTES, features.workers.threads) if light else []
         scores = {}
         if len(small) > 1:
 
@@ -191,14 +192,17 @@ class Model(Stored):
             name: scores[name] if name in scores else self.scorers[name].scores(features) for name in names
         }
 
-    def _batches(self, prepared: pl.DataFrame, size: int) -> list[pl.DataFrame]:
-        """Slices of about `size` bytes."""
+    def _batches(self, prepared: pl.DataFrame, size: int, threads: int = 1) -> list[pl.DataFrame]:
+        """Equal slices of up to about `size` bytes: as many for each thread, if they are worth sharing."""
         if prepared.height < 2:
             return [prepared] * prepared.height
         sizes = np.full(prepared.height, 16 + self.target.width // 8)
         for name in self.layout.texts:
             sizes += prepared.get_column(name).alias("").str.len_bytes().to_numpy()
-        cuts = np.flatnonzero(np.diff(sizes.cumsum() // size)) + 1
+        ends = sizes.cumsum()
+        threads = int(np.clip(ends[-1] // _LEAST_BYTES, 1, threads))
+        slices = -(-ends[-1] // (size * threads)) * threads
+        cuts = np.flatnonzero(np.diff((ends - 1) * slices // ends[-1])) + 1
         return [
             prepared.slice(start, stop - start) for start, stop in pairwise([0, *cuts.tolist(), len(sizes)])
         ]

@@ -11,7 +11,8 @@ from textstack.base.progress import Deadline
 from textstack.features.repeats import fingerprints
 from textstack.features.store import Features, Layout
 from textstack.members.catalog import build_members
-from textstack.members.linear import Linear, LinearScorer, merged
+from textstack.members.linear import Linear
+from textstack.members.linear_scorer import LinearScorer, merged
 from textstack.members.protocol import Fitted, Job, Member
 from textstack.members.validation import Split, Validation
 from textstack.pipeline.dataset import Dataset, read_further

@@ -1,7 +1,5 @@
 """Load or compile the kernels and libraries before the clock starts."""
 
-from importlib import import_module
-
 import polars as pl
 
 from textstack.base.options import Options
@@ -13,12 +11,13 @@ from textstack.table import read
 
 
 def warm_up(options: Options) -> None:
-    """Train `fast` on a dozen made-up rows."""
+    """Train members that use all the preset's kernels, on a dozen made-up rows."""
+    members = ["chars-nb"]
     if options.preset != "fast" and not options.members:
-        import_module("lightgbm")
+        members += ["pair-masks", "network", "sequence", "trees"]
     read.warm_up()
     words = [f"{row % 2} and {row} é" for row in range(12)]
     frame, label = pl.DataFrame({"a": words, "b": words}), pl.Series("label", ["0", "1"] * 6)
-    tiny, silent = Options(text=("a", "b"), members=("chars-nb",), preset="fast", folds=2), Reporter()
+    tiny, silent = Options(text=("a", "b"), members=tuple(members), preset="fast", folds=2), Reporter()
     run = train(make_dataset(frame, label, tiny, silent), tiny, silent, Workers(1), Deadline())
-    run.model.predict(frame)
+    run.model.chances_of(run.model.prepare(frame), members)

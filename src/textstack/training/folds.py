@@ -58,7 +58,8 @@ def given_folds(fold_of_row: np.ndarray, groups: np.ndarray) -> Validation:
         )
     _check_count(max(len(masks), 2))
     splits = [Split(np.flatnonzero(~held), np.flatnonzero(held)) for held in masks]
-    return Validation(tuple(splits), groups) if fold_of_row.min() == 0 else _with_refit(splits, groups)
+    validation = Validation(tuple(splits), groups)
+    return validation if fold_of_row.min() == 0 else validation.refitted()
 
 
 def random_splits(
@@ -75,7 +76,7 @@ def random_splits(
         held = np.zeros(len(sizes), bool)
         held[order[((np.arange(count) + random.random()) * len(sizes) / count).astype(int)]] = True
         splits.append(Split(np.flatnonzero(~held[group_of_row]), np.flatnonzero(held[group_of_row])))
-    return _with_refit(splits, groups)
+    return Validation(tuple(splits), groups).refitted()
 
 
 def time_splits(times: np.ndarray, groups: np.ndarray, folds: int, share: float) -> Validation:
@@ -100,7 +101,7 @@ def time_splits(times: np.ndarray, groups: np.ndarray, folds: int, share: float)
         raise TextstackError(
             "Every early row repeats in the latest rows, so --order-by leaves none to fit on."
         )
-    return _with_refit(splits, groups)
+    return Validation(tuple(splits), groups).refitted()
 
 
 def restricted(validation: Validation, rows: np.ndarray) -> Validation | None:
@@ -114,14 +115,6 @@ def restricted(validation: Validation, rows: np.ndarray) -> Validation | None:
             splits.append(Split(fitted, held, split.ships))
     usable = any(len(split.held) for split in splits) and any(split.ships for split in splits)
     return Validation(tuple(splits), validation.groups[rows]) if usable else None
-
-
-def _with_refit(splits: list[Split], groups: np.ndarray) -> Validation:
-    """Where the splits' mean would miss or slight some rows, one more fit on all rows ships instead."""
-    everything = Split(np.arange(len(groups)), np.empty(0, np.int64))
-    return Validation(
-        (*(Split(split.fitted, split.held, ships=False) for split in splits), everything), groups
-    )
 
 
 def _describe(labels: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -35,9 +35,9 @@ def _column_members(layout: Layout, target: Target) -> list[Any]:
 
 
 def _trees(features: Features, target: Target) -> list[Any]:
-    """Trees pay where columns interact. On one text they add little, so they are small or left out."""
+    """Trees pay where columns interact. On text alone they add nothing to `sequence`."""
     layout = features.layout
-    if target.width > (_FEW_CLASSES if layout.pairs or layout.others else 1):
+    if target.width > _FEW_CLASSES or not (layout.pairs or layout.others):
         return []
     pair = next((pair for pair in layout.pairs if not pair.uneven), None)
     if pair is None:
@@ -66,6 +66,7 @@ def preset_members(options: Options, features: Features, target: Target) -> list
         names += _column_members(layout, target)
         if layout.texts and target.kind != "multilabel":
             names.append("network")
+        names += ["sequence"] * bool(layout.texts)
         names += _trees(features, target)
     if layout.texts and (options.preset in ("deep", "best") or options.encoder):
         names.append("encoder")

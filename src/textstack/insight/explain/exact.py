@@ -20,7 +20,7 @@ from textstack.features.text import SPACE, texts
 from textstack.insight.explain.pieces import cut
 from textstack.insight.explain.result import Span
 from textstack.members.blend import Blend
-from textstack.members.linear import LinearScorer
+from textstack.members.linear_scorer import LinearScorer
 from textstack.model.model import Model
 from textstack.training.stack import Head
 
@@ -104,7 +104,7 @@ class Shares:
             amounts = shared(np.concatenate([first, second ^ salt]), both == (source.part == "shared"))
             self._spread(sides[0], first, first_spans, amounts[: len(first)])
             self._spread(sides[1], second, second_spans, amounts[len(first) :])
-        else:
+        elif isinstance(source, Grams):
             keys, spans = self._grams(source)
             self._spread(source, keys, spans, shared(keys))
 

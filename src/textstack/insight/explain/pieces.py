@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-import polars as pl
 
 from textstack.features.text import CODE, DENSE, LETTER, MARK, SPACE, normalise
 
@@ -43,7 +42,7 @@ class Pieces:
 
     def owners(self, points: int) -> np.ndarray:
         """The piece that each of the normalised text's `points` characters, other than blanks, came from."""
-        normal = normalise(pl.Series([self.text[start:end] for start, end in self.bounds.tolist()]))
+        normal = normalise([self.text[start:end] for start, end in self.bounds.tolist()])
         ends = np.append(0, np.cumsum(normal.points & SPACE == 0))[normal.stops]
         # Polars may know a newer Unicode than Python does, and compose a pair that was cut apart here.
         return np.searchsorted(ends, np.arange(points), side="right").clip(max=len(self) - 1)
@@ -90,7 +89,7 @@ def _chinese_words(run: re.Match[str]) -> str:
 def _kind(character: str) -> str:
     if character in _SPECIAL:
         return _SPECIAL[character]
-    points = normalise(pl.Series([character])).points
+    points = normalise([character]).points
     if not len(points):
         return " "
     point = int(points[1])
