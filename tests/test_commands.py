@@ -215,3 +215,13 @@ def test_the_real_command_reads_standard_input_and_stays_light(trained):
     assert run("train", "train.csv", *QUICK[:-1]).stderr.endswith("set()\n")
     mistake = run("predict", "nowhere", "-")
     assert (mistake.returncode, len(mistake.stderr.splitlines())) == (2, 1)
+
+
+def test_like_is_not_misled_by_a_label_and_an_id_named_like_probabilities(command):
+    made_up.reviews(100).rename({"label": "p_red", "id": "p_green"}).write_csv("train.csv")
+    pl.DataFrame({"p_green": [7, 3], "text": ["ba crimson ko", "mi olive su"]}).write_csv("new.csv")
+    pl.DataFrame({"p_green": [3, 7], "score": 0.5}).write_csv("sample.csv")
+    command("train", "train.csv", *QUICK, "--label", "p_red", "--id", "p_green", "--out", "model")
+    written = pl.read_csv(io.StringIO(command("predict", "model", "new.csv", "--like", "sample.csv").stdout))
+    assert written["p_green"].to_list() == [3, 7]
+    assert written["score"][0] < 0.5 < written["score"][1]

@@ -8,8 +8,8 @@ from test_grams import features
 
 from textstack import TextClassifier
 from textstack.features.matrix import numbered, tfidf
-from textstack.features.pieces import COLUMN, MATCHED, PLACE, Pieces
 from textstack.features.store import Features, Pair
+from textstack.features.subwords import COLUMN, MATCHED, PLACE, Subwords
 
 ODD = ["", "!", "好吃 ok", "한국어 ㅋㅋ", "ที่นี่อาหารอร่อยมากเลยนะครับ", "a" * 3000, "é" * 40 + "\u0301" * 40]
 
@@ -27,11 +27,11 @@ def tokens_of(sparse, row):
     [("", 0), ("not bad, no", 4), ("很好吃", 3), ("한국어 좋다", 5), ("abcdefghijklmnopqr", 6)],
 )
 def test_a_token_is_a_word_a_symbol_a_dense_character_or_part_of_a_long_run(text, count):
-    assert len(tokens_of(Pieces(("text",)).keys(features(text=[text])), 0)) == count
+    assert len(tokens_of(Subwords(("text",)).keys(features(text=[text])), 0)) == count
 
 
 def test_a_word_has_the_same_pieces_wherever_it_stands():
-    first, other, last = tokens_of(Pieces(("text",)).keys(features(text=["Walking walked walking"])), 0)
+    first, other, last = tokens_of(Subwords(("text",)).keys(features(text=["Walking walked walking"])), 0)
     assert first[1] == last[1] != other[1]
     assert set(first[1]) & set(other[1])
     assert first[0] & PLACE < other[0] & PLACE < last[0] & PLACE
@@ -40,7 +40,7 @@ def test_a_word_has_the_same_pieces_wherever_it_stands():
 @pytest.mark.parametrize("symmetric", [True, False])
 def test_a_pairs_tokens_say_their_side_and_whether_the_other_has_them(symmetric):
     pair = Pair("a", "b", symmetric)
-    found = Pieces(("a", "b"), pair).keys(features((pair,), a=["x y", "y z"], b=["y z", "w"]))
+    found = Subwords(("a", "b"), pair).keys(features((pair,), a=["x y", "y z"], b=["y z", "w"]))
     assert [bool(kind & MATCHED) for kind, _ in tokens_of(found, 0)] == [False, True, True, False]
     assert [kind // COLUMN for kind, _ in tokens_of(found, 0)] == (
         [1, 1, 1, 1] if symmetric else [1, 1, 2, 2]
@@ -49,11 +49,11 @@ def test_a_pairs_tokens_say_their_side_and_whether_the_other_has_them(symmetric)
 
 
 def test_a_row_keeps_to_its_room():
-    together = Pieces(("text",)).keys(features(text=ODD))
+    together = Subwords(("text",)).keys(features(text=ODD))
     assert (together.stops[:-1] <= together.starts[1:]).all()
     assert together.stops[-1] <= len(together.indices)
     for row, text in enumerate(ODD):
-        assert tokens_of(together, row) == tokens_of(Pieces(("text",)).keys(features(text=[text])), 0)
+        assert tokens_of(together, row) == tokens_of(Subwords(("text",)).keys(features(text=[text])), 0)
 
 
 def fitted(member, classes):

@@ -58,6 +58,19 @@ def atomic_folder(path: str | os.PathLike[str]) -> Iterator[Path]:
                 _replace_in_two_steps(draft, final)
 
 
+def check_not_input(output: Path | None, option: str, *inputs: str | Path | None) -> None:
+    """Refuse to write over something that is being read, under whatever name."""
+    for source in filter(None, inputs):
+        if (
+            output
+            and output.exists()
+            and not _is_stream(output)
+            and os.path.exists(source)
+            and output.samefile(source)
+        ):
+            raise TextstackError(f"{option} would replace the input, {source}. Choose another name.")
+
+
 def _is_stream(path: Path) -> bool:
     # /dev/stdout is a link to a plain file when the shell redirects it, and the shell holds that file open.
     by_descriptor = os.path.abspath(path).startswith(("/dev/std", "/dev/fd/", "/proc/self/fd/"))

@@ -45,9 +45,7 @@ def audit(
     from textstack.insight.audit import findings, listing
 
     options, display = Options.of(given), Display()
-    _check_outputs(
-        [path for path in (out, duplicates) if path], [Path(name) for name in (data, test) if name]
-    )
+    _check_outputs({"--out": out, "--duplicates": duplicates}, data, test)
     with compile_notice(display):
         found = findings.audit(options, display, Workers(threads))
     out = out or _new_file(duplicates)
@@ -63,16 +61,17 @@ def audit(
         print(printable("\n" + "\n\n".join(sections)))
 
 
-def _check_outputs(outputs: list[Path], inputs: list[Path]) -> None:
+def _check_outputs(outputs: dict[str, Path | None], *inputs: str | None) -> None:
+    from textstack.base.atomic import check_not_input
     from textstack.base.errors import TextstackError
 
-    if len({path.resolve() for path in outputs}) < len(outputs):
+    named = {name: path for name, path in outputs.items() if path}
+    if len({path.resolve() for path in named.values()}) < len(named):
         raise TextstackError("--out and --duplicates name the same file. Give each its own.")
-    for path in outputs:
+    for name, path in named.items():
         if str(path) == "-":
             raise TextstackError("Standard output holds the summary. Give the name of a file to write.")
-        if path.is_file() and any(source.exists() and path.samefile(source) for source in inputs):
-            raise TextstackError(f"Writing {path} would replace the input. Choose another name.")
+        check_not_input(path, name, *inputs)
 
 
 def _new_file(taken: Path | None) -> Path:

@@ -26,12 +26,11 @@ def evaluate(
 
     display, loaded = Display(), load(model)
     name = label or loaded.target.name
-    reading = ReadOptions(not no_header, encoding, separator, not no_quotes, sheet)
+    reading = ReadOptions.from_flags(no_header, encoding, separator, no_quotes, sheet)
     frame = read_table(data, reading, [name, *loaded.schema.features], display)
     labels = frame.get_column(find_column(name, frame.columns, data))
-    loaded.prepare(frame, data, display)
     with compile_notice(display):
-        result = loaded.evaluate(frame, labels, member)
+        result = loaded.evaluate_prepared(loaded.prepare(frame, data, display), labels, member)
     if result["unlabelled"]:
         display.warn(f"{result['unlabelled']:,} rows have no label, and are not scored.")
     if result["unseen"]:

@@ -50,6 +50,7 @@ def explain(
     sheet: shared.Sheet = None,
 ) -> None:
     """Show which spans and columns pushed a prediction."""
+    from textstack.base.atomic import check_not_input
     from textstack.base.kernels import compile_notice
     from textstack.cli.display import Display
     from textstack.insight.explain import Explainer
@@ -64,9 +65,8 @@ def explain(
     if data is not None and (data == "-" or os.path.exists(data) or _FILE_NAME.fullmatch(data)):
         if text or cell:
             raise TextstackError(f"{data} is read as a table. Give either a table, or --text and --cell.")
-        if html and html.exists() and os.path.exists(data) and html.samefile(data):
-            raise TextstackError(f"--html would replace the input, {data}. Choose another name.")
-        reading = ReadOptions(not no_header, encoding, separator, not no_quotes, sheet)
+        check_not_input(html, "--html", data)
+        reading = ReadOptions.from_flags(no_header, encoding, separator, no_quotes, sheet)
         frames, where = batches(loaded, data, reading, display), "standard input" if data == "-" else data
     else:
         typed = [data, *(text or [])] if data is not None else text or []

@@ -53,7 +53,7 @@ def predict(
     display, loaded = Display(), load(model)
     wanted = Wanted(member, proba, keep, confidence, top, abstain, threshold, min_precision, min_recall)
     predictor = Predictor(loaded, wanted, "standard input" if data == "-" else data)
-    reading = ReadOptions(not no_header, encoding, separator, not no_quotes, sheet)
+    reading = ReadOptions.from_flags(no_header, encoding, separator, no_quotes, sheet)
     with compile_notice(display), workers_for(threads, cluster, display) as workers:
         rows, counts = predict_file(predictor, data, out, like, reading, display, workers)
 

@@ -13,11 +13,11 @@ from textstack.features.columns import Cells, OverlapBins, learn_cells
 from textstack.features.grams import Grams
 from textstack.features.masks import Masked
 from textstack.features.pairs import Compared
-from textstack.features.pieces import Pieces
 from textstack.features.sparse import Sparse, fill_rows
 from textstack.features.store import Features, Pair
+from textstack.features.subwords import Subwords
 
-Source = Grams | Compared | Masked | OverlapBins | Cells | Pieces
+Source = Grams | Compared | Masked | OverlapBins | Cells | Subwords
 Part = Literal["shared", "unshared", "overlap", "masked"]
 PARTS: tuple[Part, ...] = ("shared", "unshared", "overlap")
 Lookup = tuple[int, np.ndarray, np.ndarray]

@@ -1,6 +1,5 @@
 """Every member and combiner by name. A module is imported only when one of its members is asked for."""
 
-from dataclasses import fields
 from importlib import import_module
 from typing import Any
 
@@ -73,6 +72,11 @@ def build_combiner(wish: Any, encoder: str | None = None) -> tuple[str, Member]:
     return _build(wish, "combiner", COMBINERS, (), encoder)
 
 
+def reads_encoder(member: Member | type[Member]) -> bool:
+    """Whether it has the setting that `--encoder` fills."""
+    return hasattr(member, "encoder")
+
+
 def _build(
     wish: str | dict[str, Any], what: str, table: dict[str, Entry], zoo: tuple[str, ...], encoder: str | None
 ) -> tuple[str, Member]:
@@ -87,7 +91,7 @@ def _build(
         raise unknown(what, kind, [*table, *zoo])
     path, defaults = table[kind]
     owner = _imported(path)
-    if encoder and any(field.name == "encoder" for field in fields(owner)):
+    if encoder and reads_encoder(owner):
         defaults = {**defaults, "encoder": encoder}
     chosen = checked(owner, settings, "setting", f'the {what} "{kind}"') if settings else {}
     return str(name or kind), owner(**{**defaults, **chosen})

@@ -17,9 +17,9 @@ import numpy as np
 from textstack.base.errors import TextstackError
 from textstack.base.kernels import kernel
 from textstack.features.matrix import Block, learn_block, numbered
-from textstack.features.pieces import COLUMN, MATCHED, PLACE, Pieces
 from textstack.features.sparse import Sparse
 from textstack.features.store import Features
+from textstack.features.subwords import COLUMN, MATCHED, PLACE, Subwords
 from textstack.members.convolution import FIXED, WINDOW, Layers, pool_rows, train_epoch
 from textstack.members.lanes import LANES, lane_array, lane_copy
 from textstack.members.layers import Output, new_learner, stages
@@ -80,15 +80,17 @@ class Sequence(Member):
 
     units: int | None = None
     """By default 48, or 64 with more than four classes."""
-    learning_rate: float = 0.3
-    dropout: float = 0.3
+    learning_rate: float | None = None
+    """By default from 0.3 on a small table up to 0.6 on a large one."""
+    dropout: float | None = None
+    """By default from 0.3 on a small table down to 0.14 on a large one."""
     epochs: int | None = None
-    """By default from 4 on a small table down to 2 on a large one."""
+    """By default 4, and down to 2 past half a million rows."""
     light = True
 
     def check(self, job: Job) -> None:
-        sizes = [size for size in (self.units, self.epochs) if size is not None]
-        if not (min([*sizes, self.learning_rate]) > 0 and 0 <= self.dropout < 1):
+        sizes = [size for size in (self.units, self.epochs, self.learning_rate) if size is not None]
+        if not (min(sizes, default=1) > 0 and 0 <= (self.dropout or 0) < 1):
             raise TextstackError(
                 "Set units, epochs and learning_rate above 0, and dropout from 0 to below 1."
             )
@@ -97,6 +99,15 @@ class Sequence(Member):
 
     def search_space(self) -> dict[str, tuple[float, float]]:
         return {"learning_rate": (0.05, 1.5), "dropout": (0.1, 0.7)}
+
+    def schedule(self, rows: int) -> tuple[int, float, float]:
+        """The epochs, learning rate and dropout. With more rows, overfitting is less to be feared."""
+        size = float(np.clip(np.log10(rows / 4000) / 2, 0, 1))
+        return (
+            self.epochs or int(np.clip(round(2_000_000 / rows), 2, 4)),
+            self.learning_rate or 0.3 + 0.3 * size,
+            float(0.3 - 0.16 * size if self.dropout is None else self.dropout),
+        )
 
     def fit(self, job: Job) -> Fitted:
         block = job.features.learn(_learn_pieces)
@@ -107,7 +118,7 @@ class Sequence(Member):
 
 
 def _learn_pieces(features: Features) -> Block:
-    source = Pieces(features.layout.texts, next(iter(features.layout.pairs), None))
+    source = Subwords(features.layout.texts, next(iter(features.layout.pairs), None))
     return learn_block(source, source.keys(features), 2, _COLUMNS)
 
 
@@ -136,10 +147,10 @@ def _fit_split(
     layers = Layers(_KINDS, table, lane_copy(filters), lane_array(blocks))
     squares = np.full(rows.width, 0.1, np.float32), np.full(blocks * LANES, 0.1, np.float32)
     by_unit = lane_copy(filters.T)
-    epochs = member.epochs or int(np.clip(round(1000 / np.sqrt(len(split.fitted))), 2, 4))
+    epochs, rate, dropout = member.schedule(len(split.fitted))
     weights = [table, layers.filters, layers.offsets, learner.weights, learner.bias]
     for epoch, order, decay in stages(job, split, epochs, random, weights):
-        settings = member.learning_rate * decay, _FILTER_RATE * decay, float(member.dropout)
+        settings = rate * decay, _FILTER_RATE * decay, dropout
         train_epoch(rows.arrays, order, epoch, settings, (shares, scales), layers, by_unit, squares, learner)
 
     values[:, 0] = 0

@@ -87,7 +87,12 @@ class Model(Stored):
         labels = frame.get_column(find_column(self.target.name, frame.columns)) if y is None else as_labels(y)
         if len(labels) != frame.height:
             raise TextstackError(f"There are {frame.height:,} rows but {len(labels):,} labels.")
-        chances = self.chances(self.prepare(frame), member)
+        return self.evaluate_prepared(self.prepare(frame), labels, member)
+
+    def evaluate_prepared(
+        self, prepared: pl.DataFrame, labels: pl.Series, member: str | None
+    ) -> dict[str, Any]:
+        chances = self.chances(prepared, member)
         return evaluation(
             self.target,
             self.metric,

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from textstack.base.atomic import check_not_input
 from textstack.base.errors import TextstackError
 from textstack.base.progress import Reporter
 from textstack.base.workers import Workers
@@ -39,20 +40,28 @@ def predict_file(
 ) -> tuple[int, np.ndarray]:
     """Returns the number of rows, and how many were given each class."""
     model = predictor.model
-    if out is not None and out.exists() and Path(data).exists() and out.is_file() and out.samefile(data):
-        raise TextstackError(f"--out would replace the input, {data}. Choose another name.")
+    check_not_input(out, "--out", data, sample)
     if sample is not None:
         wanted = predictor.wanted
         if wanted.keep or wanted.top or wanted.confidence or wanted.abstain is not None:
             raise TextstackError("--like sets the columns. Drop --keep, --top, --confidence and --abstain.")
         shape = read_table(sample, reporter=reporter)
-        predictor = replace(predictor, wanted=replace(wanted, proba=True, keep=True))
+        predictor = replace(predictor, wanted=replace(wanted, proba=True))
     counts = np.zeros(len(model.classes), np.int64)
+
+    ids: list[pl.Series | None] = []
+
+    def frames() -> Iterator[pl.DataFrame]:
+        for frame in batches(model, data, reading, reporter):
+            if sample is not None:
+                ids.append(ids_for(shape, frame, model.schema.ids(frame)))
+            yield frame
 
     def predicted() -> Iterator[pl.DataFrame]:
         with reporter.task("Predicting", 0) if out else nullcontext():
-            shared, frames = (predictor, reporter, workers), batches(model, data, reading, reporter)
-            for predictions, given, warnings in workers.stream(_batch, shared, frames):
+            for predictions, given, warnings in workers.stream(
+                _batch, (predictor, reporter, workers), frames()
+            ):
                 for warning in warnings:
                     reporter.warn(warning)
                 counts[:] += given
@@ -63,9 +72,10 @@ def predict_file(
     if sample is None:
         return write_table(chain([first], parts), out, predictor.free_text(first)), counts
     whole = pl.concat([first, *parts], how="vertical_relaxed")
-    ids = ids_for(shape, whole, model.schema.ids(whole))
-    reporter.note(check_like(shape, ids, model.target, whole.height, model.metric))
-    return write_table([like(shape, whole, ids, model.target, model.metric)], out), counts
+    found = [part.to_frame() for part in ids if part is not None]
+    every = pl.concat(found, how="vertical_relaxed").to_series() if len(found) == len(ids) else None
+    reporter.note(check_like(shape, every, model.target, whole.height, model.metric))
+    return write_table([like(shape, whole, every, model.target, model.metric)], out), counts
 
 
 def _batch(

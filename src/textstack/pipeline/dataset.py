@@ -51,9 +51,9 @@ class Dataset:
         return Features(self.prepared, self.layout, workers, training=True)
 
 
-def read_options(options: Options) -> ReadOptions:
-    return ReadOptions(
-        not options.no_header, options.encoding, options.separator, not options.no_quotes, options.sheet
+def _read_options(options: Options) -> ReadOptions:
+    return ReadOptions.from_flags(
+        options.no_header, options.encoding, options.separator, options.no_quotes, options.sheet
     )
 
 
@@ -62,7 +62,7 @@ def read_labelled(options: Options, reporter: Reporter) -> tuple[pl.DataFrame, p
     if not options.data:
         raise TextstackError("Name the table to train on, as in: textstack train train.csv --label COLUMN")
     frame = read_table(
-        options.data, read_options(options), [options.label] if options.label else [], reporter
+        options.data, _read_options(options), [options.label] if options.label else [], reporter
     )
     if options.label is None:
         raise TextstackError(
@@ -74,7 +74,7 @@ def read_labelled(options: Options, reporter: Reporter) -> tuple[pl.DataFrame, p
 
 def read_further(path: str, options: Options, columns: Iterable[str], reporter: Reporter) -> pl.DataFrame:
     """A test or unlabelled table, read like the training table. `--sheet` is for the training table alone."""
-    return read_table(path, replace(read_options(options), sheet=None), columns, reporter)
+    return read_table(path, replace(_read_options(options), sheet=None), columns, reporter)
 
 
 def make_dataset(
@@ -115,9 +115,10 @@ def make_dataset(
             f'Beside the label "{target.name}" there is no column to learn from{": " * bool(roles)}{roles}. '
             "Name the text column with --text."
         )
-    named = [schema.named(role) for role in ("text", "category", "number", "date")]
-    plain = Layout(named[0], named[1], named[2], named[3])
-    layout = Layout(named[0], named[1], named[2], named[3], find_pairs(Features(prepared, plain)))
+    plain = Layout(
+        schema.named("text"), schema.named("category"), schema.named("number"), schema.named("date")
+    )
+    layout = replace(plain, pairs=find_pairs(Features(prepared, plain)))
     return Dataset(frame, rows, schema, layout, target, prepared, labels, leaks)
 
 

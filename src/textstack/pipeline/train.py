@@ -12,6 +12,7 @@ from textstack.base.blas import one_blas_thread
 from textstack.base.options import Options
 from textstack.base.progress import Deadline, Reporter
 from textstack.base.workers import Workers
+from textstack.members.catalog import build_members, reads_encoder
 from textstack.members.coverage import class_counts
 from textstack.members.protocol import Fitted, Job
 from textstack.model.model import STACK, Model
@@ -39,7 +40,7 @@ def train(
     if (
         options.encoder
         and options.members
-        and "encoder=" not in repr([*members.values(), *combiners.values()])
+        and not any(map(reads_encoder, build_members(options.members).values()))
     ):
         reporter.warn('No member uses --encoder. Add "encoder" to --members.')
     metric = _metric(dataset, options, reporter)

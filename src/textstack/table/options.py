@@ -19,6 +19,13 @@ class ReadOptions:
     sheet: str | None = None
     """A sheet's name, or its position counted from 1."""
 
+    @classmethod
+    def from_flags(
+        cls, no_header: bool, encoding: str | None, separator: str | None, no_quotes: bool, sheet: str | None
+    ) -> "ReadOptions":
+        """From the command line's options."""
+        return cls(not no_header, encoding, separator, not no_quotes, sheet)
+
     def __post_init__(self) -> None:
         if self.separator is not None:
             separator = _SPELT_SEPARATORS.get(self.separator.lower(), self.separator)

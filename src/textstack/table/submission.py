@@ -12,13 +12,14 @@ from textstack.table.labels import Target, class_key
 from textstack.table.values import as_text, category, each, number
 
 _PROBABILITY_WORDS = ("prob", "score", "p_")
+_LABEL = -1
 
 
 @dataclass(frozen=True)
 class _Shape:
     id: str | None
-    sources: dict[str, str]
-    """For each of the sample's other columns, the column of the predictions that fills it."""
+    sources: dict[str, int]
+    """For each of the sample's other columns, the class whose probability fills it, or `_LABEL`."""
     order: np.ndarray | None
     """For each of the sample's rows, the row of the predictions."""
 
@@ -33,8 +34,8 @@ def check_like(
     """Refuse a sample that does not fit these ids, or this many rows. Else say what will fill it."""
     sources = _shape(sample, ids, target, rows, metric).sources
 
-    def meaning(source: str) -> str:
-        return "the predicted label" if source == target.name else f'the probability of "{source[2:]}"'
+    def meaning(source: int) -> str:
+        return "the predicted label" if source == _LABEL else f'the probability of "{target.classes[source]}"'
 
     return f"The submission has {listed((f'{meaning(s)} in {name}' for name, s in sources.items()), 3)}."
 
@@ -53,16 +54,19 @@ def like(
     target: Target,
     metric: str | None = None,
 ) -> pl.DataFrame:
-    """`predictions` (the label and `p_<class>`) with the sample's columns, id order and kind of value.
+    """`predictions` with the sample's columns, id order and kind of value. Its last columns are the label
+    and each class's probability, whatever their names.
 
     A sample of only 0 and 1 could stand for labels or probabilities. It means labels, unless the column's
     name or the `metric` says otherwise.
     """
     shape = _shape(sample, ids, target, predictions.height, metric)
     ordered = predictions if shape.order is None else predictions[shape.order]
+    label, *chances = ordered.get_columns()[-1 - len(target.classes) :]
+    made = {_LABEL: label, **dict(enumerate(chances))}
     return pl.DataFrame(
         {
-            name: sample.get_column(name) if name == shape.id else ordered.get_column(shape.sources[name])
+            name: sample.get_column(name) if name == shape.id else made[shape.sources[name]]
             for name in sample.columns
         }
     )
@@ -72,18 +76,20 @@ def _shape(
     sample: pl.DataFrame, ids: pl.Series | None, target: Target, rows: int | None, metric: str | None
 ) -> _Shape:
     by_class = {
-        class_key(prefix + name): f"p_{name}"
+        class_key(prefix + name): position
         for prefix in (f"{target.name}_", "class_", "prob_", "proba_", "p_", "")
-        for name in target.classes
+        for position, name in enumerate(target.classes)
     }
     id_name = _id_column(sample, ids, target, by_class)
     names = [name for name in sample.columns if name != id_name]
-    sources = {name: by_class.get(class_key(name), "") for name in names}
+    sources = {name: by_class[class_key(name)] for name in names if class_key(name) in by_class}
     if len(names) == 1:
-        sources = {names[0]: _single_source(sample.get_column(names[0]), sources[names[0]], target, metric)}
+        sources = {
+            names[0]: _single_source(sample.get_column(names[0]), sources.get(names[0]), target, metric)
+        }
     else:
-        sources = {n: target.name if loose(n) == loose(target.name) else s for n, s in sources.items()}
-    if not names or not all(sources.values()):
+        sources |= {name: _LABEL for name in names if loose(name) == loose(target.name)}
+    if not names or len(sources) < len(names):
         raise TextstackError(
             f"Cannot tell what goes in the sample submission's columns ({listed(sample.columns)}). Beside "
             f"the id it needs one column, or one for each class ({listed(target.classes)})."
@@ -100,7 +106,7 @@ def _shape(
 
 
 def _id_column(
-    sample: pl.DataFrame, ids: pl.Series | None, target: Target, by_class: dict[str, str]
+    sample: pl.DataFrame, ids: pl.Series | None, target: Target, by_class: dict[str, int]
 ) -> str | None:
     if sample.width == 1:
         return sample.columns[0] if ids is not None and loose(sample.columns[0]) == loose(ids.name) else None
@@ -111,7 +117,7 @@ def _id_column(
     )
 
 
-def _single_source(column: pl.Series, named_class: str, target: Target, metric: str | None) -> str:
+def _single_source(column: pl.Series, named_class: int | None, target: Target, metric: str | None) -> int:
     cells = [cell for cell in as_text(column).drop_nulls().unique().to_list() if cell.strip()]
     numbers = [number(cell) for cell in cells]
     fractions = all(value is not None and 0 <= value <= 1 for value in numbers)
@@ -123,7 +129,7 @@ def _single_source(column: pl.Series, named_class: str, target: Target, metric: 
                 f'The sample submission has one probability, in "{column.name}", but the label has '
                 f"{len(keys)} classes. Give it one column for each class, or a label in each row."
             )
-        return target.name
+        return _LABEL
     decimals = column.dtype.is_float() or any("." in cell for cell in cells)
     hinted = (
         metric in ("auc", "logloss")
@@ -131,9 +137,12 @@ def _single_source(column: pl.Series, named_class: str, target: Target, metric: 
         or (decimals and not any("." in name for name in target.classes) and target.dtype != "float")
     )
     if fractions and (hinted or not are_classes):
-        named = named_class if loose(column.name) != loose(target.name) else ""
-        return named or f"p_{target.classes[target.positive]}"
-    return target.name
+        return (
+            target.positive
+            if named_class is None or loose(column.name) == loose(target.name)
+            else named_class
+        )
+    return _LABEL
 
 
 def _order(wanted: pl.Series, ids: pl.Series) -> np.ndarray | None:

@@ -62,6 +62,7 @@ def preset_members(options: Options, features: Features, target: Target) -> list
     layout = features.layout
     names: list[Any] = linear_members(layout, target)
     if options.preset != "fast":
+        names = [{"name": name, "longest": 6} if name == "chars-nb" else name for name in names]
         names += ["words-presence"] * (bool(layout.texts) and target.width <= _MANY_CLASSES)
         names += _column_members(layout, target)
         if layout.texts and target.kind != "multilabel":

@@ -15,12 +15,11 @@ from textstack.insight.audit.doubts import Doubts, doubts
 from textstack.insight.audit.near import near_repeats
 from textstack.insight.audit.repeats import Conflicts, conflicts, first_rows
 from textstack.insight.audit.spelling import Misspelling, misspellings
-from textstack.pipeline.dataset import Dataset, make_dataset, read_labelled, read_options
+from textstack.pipeline.dataset import Dataset, make_dataset, read_further, read_labelled
 from textstack.pipeline.run import Run
 from textstack.pipeline.train import train
 from textstack.table.frames import lined_up
 from textstack.table.leaks import Giveaway, giveaways
-from textstack.table.read import read_table
 from textstack.table.schema import Column, Schema
 
 
@@ -61,8 +60,7 @@ def audit(options: Options, reporter: Reporter, workers: Workers) -> Findings:
     frame, label = read_labelled(options, reporter)
     test = None
     if options.test:
-        test = read_table(options.test, replace(read_options(options), sheet=None), reporter=reporter)
-        test = lined_up(test, frame.columns)
+        test = lined_up(read_further(options.test, options, (), reporter), frame.columns)
     dataset = make_dataset(frame, label, options, reporter, test)
     prepared = None if test is None else dataset.schema.prepare(test, str(options.test), reporter)
     run = train(dataset, options, reporter, workers, Deadline())

@@ -44,7 +44,6 @@ class Pieces:
         """The piece that each of the normalised text's `points` characters, other than blanks, came from."""
         normal = normalise([self.text[start:end] for start, end in self.bounds.tolist()])
         ends = np.append(0, np.cumsum(normal.points & SPACE == 0))[normal.stops]
-        # Polars may know a newer Unicode than Python does, and compose a pair that was cut apart here.
         return np.searchsorted(ends, np.arange(points), side="right").clip(max=len(self) - 1)
 
     def runs(self, ranges: list[range], weights: list[float]) -> list[list[int]]:

@@ -29,7 +29,7 @@ _HANGUL, _HANGUL_END, _FINALS = 0xAC00, 0xD7A4, 28
 
 
 @dataclass(frozen=True)
-class Pieces(Stored):
+class Subwords(Stored):
     """The tokens of `columns`, in order. The two texts of a symmetric `pair` are not told apart.
 
     A token is a word, a symbol, or a Chinese, Japanese or Korean character. A run of letters too long for a
@@ -41,10 +41,10 @@ class Pieces(Stored):
     title = "tokens in order"
 
     def keys(self, features: Features) -> Sparse:
-        return features.get(_pieces, self)
+        return features.get(_subwords, self)
 
 
-def _pieces(features: Features, source: Pieces) -> Sparse:
+def _subwords(features: Features, source: Subwords) -> Sparse:
     pair = source.pair
     paired = (pair.first, pair.second) if pair else ()
     numbers = {name: min(number, 7) for number, name in enumerate(source.columns, 1)}
