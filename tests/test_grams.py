@@ -118,6 +118,16 @@ def test_normalisation_is_nfkc_then_case_folding(sentences):
     assert [normal.string(row).strip() for row in range(len(sentences))] == expected
 
 
+def test_the_table_of_characters_agrees_with_nfkc_where_neighbours_join():
+    random = np.random.default_rng(0)
+    changed = [chr(code) for code in range(0x80, 0x1FC00) if unicodedata.decomposition(chr(code))]
+    joining = list("aeㅋㅠㄱㅏ가각ｶﾞﾟかำํ่\u0301\u0327\u1100\u1161\u11a8\u0b47\u0b3e\u0cc6\u0cd5")
+    sentences = [f"{random.choice(joining)}{character}{random.choice(joining)}" for character in changed]
+    sentences += changed + [first + second for first in joining for second in joining]
+    normal = features(text=sentences).get(texts, "text")
+    assert [normal.string(row) for row in range(len(sentences))] == list(map(padded, sentences))
+
+
 def test_threads_and_other_rows_change_no_count():
     sentences = made_up.reviews(4500)["text"].to_list()
     grams = Grams("text", "chars", 5)
