@@ -61,13 +61,7 @@ def atomic_folder(path: str | os.PathLike[str]) -> Iterator[Path]:
 def check_not_input(output: Path | None, option: str, *inputs: str | Path | None) -> None:
     """Refuse to write over something that is being read, under whatever name."""
     for source in filter(None, inputs):
-        if (
-            output
-            and output.exists()
-            and not _is_stream(output)
-            and os.path.exists(source)
-            and output.samefile(source)
-        ):
+        if output and output.is_file() and os.path.exists(source) and output.samefile(source):
             raise TextstackError(f"{option} would replace the input, {source}. Choose another name.")
 
 

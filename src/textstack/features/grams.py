@@ -115,15 +115,16 @@ def hold_keys(slots: np.ndarray, keys: np.ndarray, start: int, stop: int) -> int
 
 
 @subkernel
-def read_word(points: np.ndarray, start: int) -> tuple[int, np.uint64]:
-    """The end and the hash of the word that begins at `start`."""
+def next_word(points: np.ndarray, after: int) -> tuple[int, int, np.uint64]:
+    """The start, end and hash of the first word from `after`, which is before the text's last blank."""
+    start = after + (points[after] & SPACE != 0)
     state = mix(np.uint64(0), np.uint64(points[start] & CODE))
     joins = LETTER | MARK if points[start] & LETTER else MARK
     end = start + 1
     while end < len(points) and points[end] & joins:
         state = mix(state, np.uint64(points[end] & CODE))
         end += 1
-    return end, state
+    return start, end, state
 
 
 @subkernel
@@ -154,12 +155,8 @@ def _emit(points: np.ndarray, recipe: Recipe, keys: np.ndarray, spans: np.ndarra
 
     hashes, begins = np.empty(len(points), np.int64), np.empty(len(points), np.int64)
     word = end = 0
-    while end < len(points):
-        start = end
-        if points[start] & SPACE:
-            end += 1
-            continue
-        end, state = read_word(points, start)
+    while end < len(points) - 1:
+        start, end, state = next_word(points, end)
         hashes[word], begins[word] = state, start
         for back in range(min(longest + gap, word + 1)):
             earlier = np.uint64(hashes[word - back])
@@ -205,6 +202,7 @@ def count_row(
 
 @kernel
 def _count(text: tuple[np.ndarray, ...], recipe: Recipe, distinct: bool, out: tuple[np.ndarray, ...]) -> None:
+    """Write each text's keys in order of appearance: if `distinct`, each once and with its count."""
     text_starts, text_stops, points = text
     starts, stops, keys, counts = out
     slots = slot_table(longest_row(text_starts, text_stops) * (recipe[1] + recipe[2]))

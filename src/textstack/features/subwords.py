@@ -6,7 +6,7 @@ import numpy as np
 
 from textstack.base.kernels import kernel, subkernel
 from textstack.base.stored import Stored
-from textstack.features.grams import find_slot, gram_key, hold_keys, read_word, slot_table
+from textstack.features.grams import find_slot, gram_key, hold_keys, next_word, slot_table
 from textstack.features.pairs import Compared
 from textstack.features.sparse import Sparse, fill_rows, longest_row
 from textstack.features.store import Features, Pair
@@ -78,12 +78,8 @@ def _append_tokens(
         mask = hold_keys(slots, shared[2], first, last)
         size = _pad(keys, kinds, stops[row]) if stops[row] == starts[row] else stops[row]
         end = 0
-        while end < len(points):
-            start = end
-            if points[start] & SPACE:
-                end += 1
-                continue
-            end, state = read_word(points, start)
+        while end < len(points) - 1:
+            start, end, state = next_word(points, end)
             word, kind = gram_key(state, 1), column
             if last > first and slots[find_slot(slots, mask, shared[2], first, word)] >= first:
                 kind |= MATCHED

@@ -21,6 +21,7 @@ _TINY = 1e-7
 def probabilities(scores: np.ndarray, kind: Kind) -> np.ndarray:
     """`[rows, width]` from log-odds: a softmax for multi-class, else a sigmoid."""
     if kind != "multiclass":
+        # np.clip takes several times as long on a single row.
         return 1 / (1 + np.exp(np.minimum(np.maximum(-scores, -30), 30)))
     raised = np.exp(scores - scores.max(axis=1, keepdims=True))
     raised /= raised.sum(axis=1, keepdims=True)

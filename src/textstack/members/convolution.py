@@ -9,8 +9,7 @@ from textstack.features.sparse import longest_row
 from textstack.features.text import mix
 from textstack.members.lanes import LANES, load, maximum, prefetch, splat, store
 from textstack.members.layers import Learner, learn_output, next_draw
-
-Rows = tuple[np.ndarray, ...]
+from textstack.members.solver import Rows
 
 WINDOW = 3
 FIXED = 3

@@ -137,11 +137,10 @@ def _fit_split(
     values[:, FIXED + rates :] = 0.035 * (
         random.random((rows.width, lanes - FIXED - rates), np.float32) - 0.5
     )
-    excess, seen, scales = _label_excess(rows, learner.truth[:, :rates], split.fitted)
+    excess, seen, shares, scales = _label_excess(rows, learner.truth[:, :rates], split.fitted)
     # Less its own label, a fitted row's rate is (excess - (label - share)) / (seen - 1 + smoothing).
     values[:, 0] = 1 / (seen - 1 + _SMOOTHING)
     values[:, FIXED : FIXED + rates] = excess * scales * values[:, :1]
-    shares = learner.truth[split.fitted, :rates].mean(axis=0, dtype=np.float32)
 
     filters = random.standard_normal((WINDOW * lanes, blocks * LANES)) / np.sqrt(WINDOW * lanes)
     layers = Layers(_KINDS, table, lane_copy(filters), lane_array(blocks))
@@ -164,7 +163,7 @@ def _fit_split(
 def _label_excess(rows: Sparse, truth: np.ndarray, fitted: np.ndarray) -> tuple[np.ndarray, ...]:
     """For each piece, its fitted rows of each class beyond the class's share, and all its fitted rows.
 
-    Also each class's scale: lower with more classes, so that the rates do not drown the learnt values.
+    Also each class's share, and its scale: lower with more classes, lest the rates drown the learnt values.
     """
     hits, seen = np.zeros((rows.width, truth.shape[1]), np.float32), np.zeros(rows.width, np.float32)
     _count_labels(
@@ -172,7 +171,7 @@ def _label_excess(rows: Sparse, truth: np.ndarray, fitted: np.ndarray) -> tuple[
     )
     shares = truth[fitted].mean(axis=0, dtype=np.float32)
     scales = 1.3 * max(len(shares), 1) ** -0.3 / np.sqrt(shares * (1 - shares) + 0.01)
-    return hits - seen[:, None] * shares, seen, scales
+    return hits - seen[:, None] * shares, seen, shares, scales
 
 
 @kernel
