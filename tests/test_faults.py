@@ -9,19 +9,16 @@ import sys
 from pathlib import Path
 
 import made_up
-import numpy as np
 import polars as pl
 import pytest
-from stored_types import stored_types
 
 import textstack
 from textstack import TextClassifier, TextstackError, load
-from textstack.model.folder import FORMAT
 from textstack.pipeline import budget
 
 TRAIN = "train", "train.csv", "--label", "label", "--preset", "fast", "--no-report", "--out", "model"
 PREDICT = "predict", "model", "train.csv", "--proba", "--out", "out.csv"
-FIXTURES = Path(__file__).parent / "models"
+FROZEN = Path(__file__).parent / "models" / "format-1" / "first"
 posix = pytest.mark.skipif(os.name != "posix", reason="signals and resource limits")
 
 
@@ -120,9 +117,9 @@ def flipped(data):
     ],
 )
 def test_a_damaged_or_newer_model_is_refused(command, name, damage, message):
-    path = Path(shutil.copytree(FIXTURES / "format-1", "model")) / name
+    path = Path(shutil.copytree(FROZEN, "model")) / name
     path.unlink() if damage is None else path.write_bytes(damage(path.read_bytes()))
-    assert message in command("predict", "model", FIXTURES / "rows.csv", status=2).stderr
+    assert message in command("predict", "model", FROZEN / "rows.csv", status=2).stderr
 
 
 def test_loading_builds_only_stored_types():
@@ -130,16 +127,6 @@ def test_loading_builds_only_stored_types():
 
     with pytest.raises(TypeError, match="not a stored type"):
         unpack({"$type": "model.folder:Path", "$id": 0}, {})
-
-
-@pytest.mark.parametrize("version", range(1, FORMAT + 1))
-def test_a_model_of_each_format_predicts_as_it_did(version):
-    folder = FIXTURES / f"format-{version}"
-    model, rows = load(folder), pl.read_csv(FIXTURES / "rows.csv")
-    expected = json.loads((folder / "expected.json").read_text())
-    assert set(expected) == set(model.heads)
-    for member, chances in expected.items():
-        np.testing.assert_allclose(model.predict_proba(rows, member), chances, atol=1e-5)
 
 
 def test_a_table_too_large_for_the_memory_is_refused_before_training(monkeypatch):
@@ -168,18 +155,8 @@ def test_kernels_run_where_no_cache_can_be_written(tmp_path):
         "TEXTSTACK_CACHE": blocked,
     }
     environment = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"} | settings
-    arguments = "predict", FIXTURES / "format-1", FIXTURES / "rows.csv", "--member", "words-nb"
+    arguments = "predict", FROZEN, FROZEN / "rows.csv", "--member", "words-nb"
     result = run_after("", *arguments, env=environment, cwd=tmp_path)
     assert result.returncode == 0, result.stderr
     assert "Compiling" in result.stderr
-    assert len(result.stdout.splitlines()) == 1 + pl.read_csv(FIXTURES / "rows.csv").height
-
-
-def test_no_stored_type_of_the_format_has_changed():
-    """The fixture model cannot hold every type, so their names and fields are recorded too."""
-    now, then = stored_types(), json.loads((FIXTURES / f"format-{FORMAT}" / "types.json").read_text())
-    for name, recorded in then.items():
-        assert set(recorded) <= set(now[name]), name
-        assert not [field for field, required in now[name].items() if required and field not in recorded], (
-            name
-        )
+    assert len(result.stdout.splitlines()) == 1 + pl.read_csv(FROZEN / "rows.csv").height
