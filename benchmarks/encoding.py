@@ -23,15 +23,15 @@ from tasks import load_tasks, read
 from threadpoolctl import threadpool_limits
 
 from textstack.base.workers import Workers, usable_cores
-from textstack.features.embeddings import View
+from textstack.features.dense.embeddings import Embedding
 from textstack.features.store import Features, Layout
-from textstack.members.encoder_choice import load_checkpoint
+from textstack.members.pretrained.choice import load_checkpoint
 
 TOKENS = 128
 
 
 def ours(name: str, precision: str, texts: list[str], threads: int) -> np.ndarray:
-    view = View(load_checkpoint(name, None, TOKENS, precision), ("text",))
+    view = Embedding(load_checkpoint(name, None, TOKENS, precision), ("text",))
     features = Features(pl.DataFrame({"text": texts}), Layout(("text",)), Workers(threads))
     return view.vectors(features).each()[:, -1].astype(np.float32)
 

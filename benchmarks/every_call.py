@@ -17,7 +17,7 @@ from processes import TEXTSTACK, Failed, machine, measure
 from serving import server
 
 import textstack
-from textstack.table.read import read_table
+from textstack.io.read import read_table
 
 EXPLAINED_ROWS = 200
 

@@ -103,10 +103,10 @@ def main() -> None:
             copy = replace(task, train=Path(scratch, "train.parquet"))
             clean.with_columns(pl.Series(task.label, classes).gather(noisy)).write_parquet(copy.train)
             results["textstack audit"].append(measured(wrong, *audit(copy, len(noisy))))
-            for calibration, chances in peer_probabilities(copy, noisy).items():
-                issues = find_label_issues(noisy, chances, n_jobs=1)
+            for calibration, probabilities in peer_probabilities(copy, noisy).items():
+                issues = find_label_issues(noisy, probabilities, n_jobs=1)
                 for method in SCORES:
-                    quality = get_label_quality_scores(noisy, chances, method=method)
+                    quality = get_label_quality_scores(noisy, probabilities, method=method)
                     results[f"cleanlab, {calibration}, {method}"].append(measured(wrong, quality, issues))
 
     header = ["ranking", "precision at k", "by seed", "average precision", "flagged: precision", "recall"]

@@ -8,8 +8,8 @@ import time
 from textstack.base.options import Options
 from textstack.base.progress import Deadline, Reporter
 from textstack.base.workers import Workers
-from textstack.pipeline.files import train_files
-from textstack.pipeline.warm import warm_up
+from textstack.training.files import train_files
+from textstack.training.warm import warm_up
 
 
 def main(data, label):
@@ -17,7 +17,7 @@ def main(data, label):
 
     def finish(run, test, draft):
         started = time.perf_counter()
-        from textstack.insight.report import Report, render
+        from textstack.report import Report, render
 
         Report(render(run)).save(draft / "report.html")
         taken.update(seconds=time.perf_counter() - started, size=(draft / "report.html").stat().st_size)

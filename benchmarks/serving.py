@@ -19,7 +19,7 @@ import numpy as np
 import psutil
 
 import textstack
-from textstack.table.read import read_table
+from textstack.io.read import read_table
 
 MEMORY_SAMPLES = 5
 

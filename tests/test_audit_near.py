@@ -6,9 +6,11 @@ import numpy as np
 import polars as pl
 import pytest
 
+from textstack.audit import near
+from textstack.audit.repeats import conflicts
 from textstack.features.store import Features, Layout
-from textstack.insight.audit import near
-from textstack.insight.audit.repeats import conflicts
+from textstack.tasks.binary import Binary
+from textstack.tasks.multilabel import Multilabel
 
 
 def near_repeats(originals=None, **columns):
@@ -64,11 +66,11 @@ def test_a_table_of_one_template_needs_only_a_few_comparisons_a_row(monkeypatch)
 @pytest.mark.parametrize("shape", [(500,), (500, 10)])
 def test_conflicts_match_a_plain_count(shape):
     random = np.random.default_rng(0)
-    prints = random.integers(0, 200, 500).astype(np.uint64)
+    fingerprints = random.integers(0, 200, 500).astype(np.uint64)
     labels = (random.random(shape) < 0.1).astype(np.uint8)
     votes = defaultdict(Counter)
-    for row in np.flatnonzero(prints):
-        votes[prints[row]][labels[row].tobytes()] += 1
-    found = conflicts(prints, labels)
-    assert sorted(found.rows) == [row for row in range(500) if len(votes.get(prints[row], ())) > 1]
+    for row in np.flatnonzero(fingerprints):
+        votes[fingerprints[row]][labels[row].tobytes()] += 1
+    found = conflicts((Binary if labels.ndim == 1 else Multilabel)("y", ("a", "b")), fingerprints, labels)
+    assert sorted(found.rows) == [row for row in range(500) if len(votes.get(fingerprints[row], ())) > 1]
     assert found.outvoted == sum(tally.total() - max(tally.values()) for tally in votes.values())

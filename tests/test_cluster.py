@@ -19,7 +19,7 @@ import pytest
 from textstack.base import cluster, errors
 from textstack.base.errors import TextstackError
 from textstack.base.progress import OutOfTime, Reporter
-from textstack.features.sparse import Sparse
+from textstack.features.sparse.rows import Sparse
 
 distributed = pytest.importorskip("distributed")
 

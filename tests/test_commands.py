@@ -51,7 +51,7 @@ def test_train_prints_one_object_that_its_files_bear_out(files):
     assert pl.read_csv(folder / "members-test.csv").height == 60
     assert (folder / "predictions.csv").read_text() == files("predict", folder, "new.csv", "--proba").stdout
     assert "Cross-validated auc" in (folder / "train.log").read_text()
-    assert json.loads((folder / "model.json").read_text())["format_version"] == 1
+    assert json.loads((folder / "model.json").read_text())["format_version"] == 2
     assert json.loads(files("train", "train.csv", *QUICK, "--json").stdout)["model"] == "textstack-model-2"
 
 

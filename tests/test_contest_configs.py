@@ -10,7 +10,8 @@ import tomli_w
 from toy_jobs import toy_job
 
 from textstack.base.options import read_config
-from textstack.members.catalog import build_combiner, build_members
+from textstack.members.catalog import build_members
+from textstack.stacking.catalog import build_combiner
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 

@@ -10,17 +10,18 @@ from toy_jobs import KINDS, fresh, mean_auc, reloaded, toy_job
 
 from textstack.base.errors import TextstackError
 from textstack.base.progress import Deadline, OutOfTime
-from textstack.base.stored import pack
+from textstack.features.dense.vectors import mean_vectors
+from textstack.features.dense.vectors_file import read_vectors
 from textstack.features.store import Features, Pair
-from textstack.features.vectors import mean_vectors
-from textstack.features.vectors_file import read_vectors
-from textstack.members import encoder, finetune
-from textstack.members.encoder import EncoderHead, similarities
-from textstack.members.encoder_head import fit_head
-from textstack.members.finetune import FineTune
+from textstack.members.pretrained import finetune
+from textstack.members.pretrained import frozen as encoder
+from textstack.members.pretrained.finetune import FineTune
+from textstack.members.pretrained.frozen import EncoderHead, similarities
+from textstack.members.pretrained.head import fit_head
+from textstack.members.pretrained.textcnn import TextCNN
+from textstack.members.pretrained.word_vectors import WordVectors
 from textstack.members.protocol import Unsuited
-from textstack.members.textcnn import TextCNN
-from textstack.members.word_vectors import WordVectors
+from textstack.model.format.tree import pack
 
 # ruff: noqa: F811
 MEMBERS = {
@@ -46,9 +47,9 @@ def test_a_member_learns_and_its_saved_form_predicts_alone(encoders, tmp_path, n
     job, member = toy_job(kind, rows=240, folds=2), MEMBERS[name](str(folder))
     member.check(job)
     fitted = member.fit(job)
-    assert fitted.held_scores.shape == (240, job.target.width)
-    assert fitted.held_scores.dtype == np.float32
-    assert mean_auc(job, fitted.held_scores) > 0.7
+    assert fitted.oof_scores.shape == (240, job.task.width)
+    assert fitted.oof_scores.dtype == np.float32
+    assert mean_auc(job, fitted.oof_scores) > 0.7
 
     scores = fitted.scorer.scores(job.features)
     assert mean_auc(job, scores) > 0.7
@@ -64,9 +65,9 @@ def test_held_scores_depend_on_neither_their_own_labels_nor_the_threads(encoders
     monkeypatch.setenv("TEXTSTACK_CACHE_MB", "0")
     member = MEMBERS[name](str(encoders / "bert"))
     job, other = toy_job(rows=120, folds=2), toy_job(rows=120, folds=2, threads=3)
-    held = job.validation.splits[0].held
+    held = job.cv.splits[0].validation_rows
     other.labels[held] = 1 - other.labels[held]
-    assert np.array_equal(member.fit(job).held_scores[held], member.fit(other).held_scores[held])
+    assert np.array_equal(member.fit(job).oof_scores[held], member.fit(other).oof_scores[held])
 
 
 @needs_deep
@@ -129,7 +130,7 @@ def test_short_of_time_fine_tuning_gives_up_layers_and_then_folds(encoders, monk
     folds = member.fit(replace(job, deadline=Deadline.after(7000)))
     assert (folds.details["trained_layers"], len(folds.details["epochs"])) == (1, 3)
     holdout = member.fit(replace(job, deadline=Deadline.after(2500)))
-    assert np.array_equal(np.isnan(holdout.held_scores[:, 0]), job.validation.folds != 0)
+    assert np.array_equal(np.isnan(holdout.oof_scores[:, 0]), job.cv.folds != 0)
     with pytest.raises(OutOfTime):
         member.fit(replace(job, deadline=Deadline.after(500)))
 
@@ -158,11 +159,11 @@ def test_the_head_is_logistic_regression_on_the_kernel():
     held, head, _ = fit_head(job, lambda rows: [(values[rows], 1.0)], 0.1, 0.5, 200)
     mapped = KernelPCA(kernel="rbf", gamma=0.5 / 20).fit_transform(scale(values.astype(float)))
     models = [
-        LogisticRegression(C=10, tol=1e-6).fit(mapped[split.fitted], job.labels[split.fitted])
-        for split in job.validation.splits
+        LogisticRegression(C=10, tol=1e-6).fit(mapped[split.train_rows], job.labels[split.train_rows])
+        for split in job.cv.splits
     ]
     expected = np.array([model.decision_function(mapped) for model in models])
-    assert held[:, 0] == pytest.approx(expected[job.validation.folds, np.arange(200)], abs=0.05)
+    assert held[:, 0] == pytest.approx(expected[job.cv.folds, np.arange(200)], abs=0.05)
     assert head.scores(lambda rows: [(values[rows], 1.0)], 200)[:, 0] == pytest.approx(
         expected.mean(0), abs=0.05
     )
@@ -175,7 +176,7 @@ def test_word_vectors_come_from_a_text_file(tmp_path, header):
     (tmp_path / "own.vec").write_text(header + "".join(lines))
     job = toy_job()
     fitted = WordVectors(path=str(tmp_path / "own.vec")).fit(job)
-    assert mean_auc(job, fitted.held_scores) > 0.7
+    assert mean_auc(job, fitted.oof_scores) > 0.7
     expected = vectors[[WORDS.index(word) for word in job.features.frame["text"][0].split()]].mean(0)
     means = mean_vectors(job.features, reloaded(fitted.scorer).table, "text")
     assert means[0] == pytest.approx(expected, abs=2e-3)

@@ -17,11 +17,11 @@ from toy_jobs import toy_job
 from textstack.base.errors import TextstackError
 from textstack.base.progress import Reporter
 from textstack.base.workers import Workers
-from textstack.features.embeddings import View, Watch
+from textstack.encoders import hub, process
+from textstack.features.dense.embeddings import Embedding, Watch
 from textstack.features.store import Features, Layout, Pair
-from textstack.members import encoder_choice as choice
-from textstack.members.encoder import EncoderHead
-from textstack.neural import hub, process
+from textstack.members.pretrained import choice
+from textstack.members.pretrained.frozen import EncoderHead
 
 # ruff: noqa: F811
 pytestmark = needs_deep
@@ -32,7 +32,7 @@ def table(texts, training=False, threads=1):
 
 
 def view(folder, precision="int8", layers=None, tokens=64, columns=("text",)):
-    return View(choice.load_checkpoint(str(folder), layers, tokens, precision), columns)
+    return Embedding(choice.load_checkpoint(str(folder), layers, tokens, precision), columns)
 
 
 @pytest.fixture
@@ -97,7 +97,7 @@ def test_each_text_is_encoded_once_and_only_training_uses_the_disk(encoders, enc
 
 
 def test_the_cache_drops_what_was_used_longest_ago(encoders, monkeypatch):
-    from textstack.features.embeddings_cache import Cache
+    from textstack.encoders.cache import Cache
 
     monkeypatch.setenv("TEXTSTACK_CACHE_MB", "1")
     vector = np.ones((1, 200_000), np.float16)
@@ -172,8 +172,8 @@ def test_folders_that_need_code_or_lack_files_are_refused(encoders, tmp_path):
 SCRIPT = """
 import os, sys, lightgbm, psutil
 from toy_jobs import toy_job
-from textstack.members.finetune import FineTune
-from textstack.members.encoder import EncoderHead
+from textstack.members.pretrained.finetune import FineTune
+from textstack.members.pretrained.frozen import EncoderHead
 
 print("started")
 job = toy_job(rows=30)

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from toy_jobs import KINDS, fresh, mean_auc, reloaded, toy_job, with_member_scores
 
-from textstack.features.wide import FAMILIES
-from textstack.members.catalog import COMBINERS, MEMBERS, ZOO, build_combiner, build_members
-from textstack.members.tree_stacker import TreeStacker
-from textstack.members.zoo import ZOO as TABLE
+from textstack.features.tabular.wide import FAMILIES
+from textstack.members.catalog import MEMBERS, ZOO, build_members
+from textstack.members.zoo.member import ZOO as TABLE
+from textstack.stacking.catalog import COMBINERS, build_combiner
+from textstack.stacking.trees import TreeStacker
 from textstack.training.tuning import Tuned
 
 NEURAL = {"encoder", "finetune", "textcnn", "word-vectors"}
@@ -26,10 +27,10 @@ BLIND = {"random", "columns"}
 def keeps_its_promises(member, job, informed=True):
     member.check(job)
     fitted = member.fit(job)
-    assert fitted.held_scores.shape == (len(job.labels), job.target.width)
-    assert fitted.held_scores.dtype == np.float32
-    assert np.isfinite(fitted.held_scores).all()
-    assert (mean_auc(job, fitted.held_scores) > 0.62) == informed
+    assert fitted.oof_scores.shape == (len(job.labels), job.task.width)
+    assert fitted.oof_scores.dtype == np.float32
+    assert np.isfinite(fitted.oof_scores).all()
+    assert (mean_auc(job, fitted.oof_scores) > 0.62) == informed
 
     scores = fitted.scorer.scores(job.features)
     loaded = reloaded(fitted.scorer)

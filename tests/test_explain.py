@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 
 import textstack
 from textstack import TextClassifier, TextstackError
+from textstack.explanations.occlusion import MOST_VARIANTS
+from textstack.explanations.pieces import cut
 from textstack.features.text import normalise
-from textstack.insight.explain.occlusion import MOST_VARIANTS
-from textstack.insight.explain.pieces import cut
 from textstack.model.model import Model
 
 MARKUP = '<img src=x onerror="alert(1)">[bold]&amp;\x1b[2J'
@@ -58,8 +58,8 @@ def trained(name, linear=True):
 
 def log_odds(model, rows, explanations, member=None):
     classes = [model.classes.index(each.of) for each in explanations]
-    chances = model.predict_proba(rows, member)[np.arange(len(classes)), classes]
-    return np.log(chances / (1 - chances))
+    probabilities = model.predict_proba(rows, member)[np.arange(len(classes)), classes]
+    return np.log(probabilities / (1 - probabilities))
 
 
 @pytest.mark.parametrize("name", TABLES)
@@ -175,9 +175,11 @@ def test_an_occlusion_weight_is_what_the_row_loses():
 def test_occlusion_finds_a_word_in_a_long_text_at_a_bounded_cost(monkeypatch):
     classifier, _ = trained("binary")
     words = np.random.default_rng(0).choice(made_up.FILLER, 1500).tolist()
-    scored, chances = [], Model.chances
+    scored, probabilities = [], Model.probabilities
     monkeypatch.setattr(
-        Model, "chances", lambda m, rows, *rest: scored.append(len(rows)) or chances(m, rows, *rest)
+        Model,
+        "probabilities",
+        lambda m, rows, *rest: scored.append(len(rows)) or probabilities(m, rows, *rest),
     )
     [found] = classifier.explain(" ".join([*words[:900], "crimson", *words[900:]]), "red", method="occlusion")
     assert found.strongest(1)[0][1].text == "crimson"

@@ -14,7 +14,7 @@ import pytest
 
 import textstack
 from textstack import TextClassifier, TextstackError, load
-from textstack.pipeline import budget
+from textstack.training import budget
 
 TRAIN = "train", "train.csv", "--label", "label", "--preset", "fast", "--no-report", "--out", "model"
 PREDICT = "predict", "model", "train.csv", "--proba", "--out", "out.csv"
@@ -54,11 +54,11 @@ def signalled(module, function, number):
 @pytest.mark.parametrize(
     ("arguments", "module", "function", "number"),
     [
-        (TRAIN, "pipeline.files", "train", signal.SIGINT),
-        (TRAIN, "model.folder", "write_archive", signal.SIGTERM),
-        (TRAIN, "pipeline.run", "write_table", 9),
-        (PREDICT, "table.write", "_delimited", signal.SIGINT),
-        (PREDICT, "table.write", "_delimited", 9),
+        (TRAIN, "training.files", "train", signal.SIGINT),
+        (TRAIN, "model.format.folder", "write_archive", signal.SIGTERM),
+        (TRAIN, "training.run", "write_table", 9),
+        (PREDICT, "io.write", "_delimited", signal.SIGINT),
+        (PREDICT, "io.write", "_delimited", 9),
     ],
 )
 def test_an_interrupt_or_a_kill(earlier, arguments, module, function, number):
@@ -120,13 +120,6 @@ def test_a_damaged_or_newer_model_is_refused(command, name, damage, message):
     path = Path(shutil.copytree(FROZEN, "model")) / name
     path.unlink() if damage is None else path.write_bytes(damage(path.read_bytes()))
     assert message in command("predict", "model", FROZEN / "rows.csv", status=2).stderr
-
-
-def test_loading_builds_only_stored_types():
-    from textstack.base.stored import unpack
-
-    with pytest.raises(TypeError, match="not a stored type"):
-        unpack({"$type": "model.folder:Path", "$id": 0}, {})
 
 
 def test_a_table_too_large_for_the_memory_is_refused_before_training(monkeypatch):

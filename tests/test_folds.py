@@ -4,11 +4,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from textstack import TextstackError
-from textstack.training import folds
+from textstack.validation import folds
 
 
 def apart(validation, groups):
-    return all(not set(groups[split.fitted]) & set(groups[split.held]) for split in validation.splits)
+    return all(
+        not set(groups[split.train_rows]) & set(groups[split.validation_rows]) for split in validation.splits
+    )
 
 
 @settings(max_examples=80, deadline=None, derandomize=True)
@@ -25,14 +27,14 @@ def test_folds_are_stratified_even_with_large_groups():
     random = np.random.default_rng(0)
     groups = np.concatenate([np.repeat(np.arange(20), 40), np.arange(20, 3000)])
     labels = (random.random(3000) < 0.1)[groups].astype(int)
-    held = [labels[split.held] for split in folds.k_fold(labels, groups, 5, 0).splits]
+    held = [labels[split.validation_rows] for split in folds.k_fold(labels, groups, 5, 0).splits]
     assert np.ptp([len(part) for part in held]) <= 45
     assert np.ptp([part.sum() for part in held]) <= 41
 
 
 def test_empty_texts_and_a_huge_group_are_not_groups():
-    prints = np.array([0] * 8 + [7] * 50 + [9] * 3 + list(range(100, 139)), np.uint64)
-    assert sorted(np.unique(folds.repeat_groups(prints), return_counts=True)[1])[-2:] == [1, 3]
+    fingerprints = np.array([0] * 8 + [7] * 50 + [9] * 3 + list(range(100, 139)), np.uint64)
+    assert sorted(np.unique(folds.repeat_groups(fingerprints), return_counts=True)[1])[-2:] == [1, 3]
 
 
 def test_user_groups_and_repeats_are_joined():
@@ -44,9 +46,11 @@ def test_user_groups_and_repeats_are_joined():
 def test_random_splits_differ_and_only_the_refit_ships():
     labels, groups = np.arange(200) % 4 == 0, np.arange(200)
     *scored, refit = folds.random_splits(labels.astype(int), groups, 9, 0.3, 0).splits
-    assert len({split.held.tobytes() for split in scored}) == 9
-    assert {(len(split.held), labels[split.held].sum(), split.ships) for split in scored} == {(60, 15, False)}
-    assert (len(refit.fitted), len(refit.held), refit.ships) == (200, 0, True)
+    assert len({split.validation_rows.tobytes() for split in scored}) == 9
+    assert {
+        (len(split.validation_rows), labels[split.validation_rows].sum(), split.ships) for split in scored
+    } == {(60, 15, False)}
+    assert (len(refit.train_rows), len(refit.validation_rows), refit.ships) == (200, 0, True)
 
 
 def test_cross_fitting_never_fits_a_held_row():
@@ -61,7 +65,9 @@ def test_time_splits_fit_only_on_the_past():
     groups = np.arange(300) % 280
     validation = folds.time_splits(times, groups, 4, 0.5)
     assert len(validation.splits) == 5
-    assert all(times[split.fitted].max() < times[split.held].min() for split in validation.splits[:-1])
+    assert all(
+        times[split.train_rows].max() < times[split.validation_rows].min() for split in validation.splits[:-1]
+    )
     assert apart(validation, groups)
 
 

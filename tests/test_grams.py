@@ -12,14 +12,14 @@ from hypothesis import strategies as st
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 
 from textstack.base.workers import Workers
-from textstack.features.grams import Grams
-from textstack.features.masks import Masked
-from textstack.features.matrix import View, learn_vocabulary, tfidf
-from textstack.features.pairs import Compared, find_pairs
-from textstack.features.repeats import fingerprints
-from textstack.features.statistics import statistics
+from textstack.features.sparse.grams import Grams
+from textstack.features.sparse.masks import Masked
+from textstack.features.sparse.matrix import View, learn_vocabulary, tfidf
+from textstack.features.sparse.pairs import Compared, find_pairs
 from textstack.features.store import Features, Layout, Pair
+from textstack.features.tabular.statistics import statistics
 from textstack.features.text import texts
+from textstack.validation.repeats import text_fingerprints
 
 SENTENCES = [
     "The cat sat on the mat, the end",
@@ -156,7 +156,7 @@ def test_order_matters_only_in_an_asymmetric_pair(symmetric):
     for source in (Compared(pair, "unshared", "chars", 3), Masked(pair)):
         forwards, backwards = rows_of(source.keys(both))
         assert (forwards == backwards) == symmetric
-    assert (len(set(fingerprints(both))) == 1) == symmetric
+    assert (len(set(text_fingerprints(both))) == 1) == symmetric
     assert np.array_equal(*statistics(both)[:, 20:]) == symmetric
 
 

@@ -11,13 +11,13 @@ from toy_jobs import toy_job
 
 from textstack import TextClassifier, TextstackError
 from textstack.base.progress import Deadline
-from textstack.members import catalog, finetune_folds
-from textstack.members.linear import Linear
-from textstack.members.linear_scorer import LinearScorer
+from textstack.encoders.training_plan import FoldResult
+from textstack.members import catalog
+from textstack.members.linear.scorer import LinearScorer
+from textstack.members.linear.svm import Linear
+from textstack.members.pretrained import folds as finetune_folds
 from textstack.members.protocol import Member
-from textstack.neural.lessons import Trained
-from textstack.pipeline import budget
-from textstack.training import resume
+from textstack.training import budget, resume
 
 CALLS = []
 
@@ -45,7 +45,7 @@ class Slow(Member):
         if self.fault:
             raise {"bug": ZeroDivisionError, "interrupt": KeyboardInterrupt}[self.fault]
         fitted = Linear(self.unit).fit(replace(job, deadline=Deadline()))
-        fitted.held_scores[(job.validation.folds > 0) & self.one_fold] = np.nan
+        fitted.oof_scores[(job.cv.folds > 0) & self.one_fold] = np.nan
         return fitted
 
 
@@ -168,12 +168,16 @@ def test_a_teacher_never_sees_the_rows_that_score_its_student(tmp_path):
 
 def test_a_fold_that_ran_out_of_time_at_once_is_neither_scored_nor_shipped(monkeypatch):
     job = toy_job("binary")
-    splits = job.validation.splits
+    splits = job.cv.splits
     results = [
-        Trained(np.ones((len(split.held), 1), np.float32), {"fold": number}, 0.02 if number == 1 else 0.6)
+        FoldResult(
+            np.ones((len(split.validation_rows), 1), np.float32),
+            {"fold": number},
+            0.02 if number == 1 else 0.6,
+        )
         for number, split in enumerate(splits)
     ]
     monkeypatch.setattr(finetune_folds.process, "call", lambda *_, **__: results)
-    held, shipped, _ = finetune_folds.teach(job, "", "", (), finetune_folds.lesson_of(job, 1, 8, 0.1))
-    assert np.array_equal(np.isnan(held[:, 0]), job.validation.folds == 1)
+    held, shipped, _ = finetune_folds.train_in_child(job, "", "", (), finetune_folds.plan_of(job, 1, 8, 0.1))
+    assert np.array_equal(np.isnan(held[:, 0]), job.cv.folds == 1)
     assert [weights["fold"] for weights in shipped] == [0, *range(2, len(splits))]

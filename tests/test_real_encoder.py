@@ -5,11 +5,11 @@ import polars as pl
 import pytest
 from toy_jobs import fresh, mean_auc, reloaded, toy_job
 
-from textstack.features.embeddings import View
+from textstack.features.dense.embeddings import Embedding
 from textstack.features.store import Features, Layout
-from textstack.members.encoder import EncoderHead, cosines
-from textstack.members.encoder_choice import load_checkpoint
-from textstack.members.finetune import FineTune
+from textstack.members.pretrained.choice import load_checkpoint
+from textstack.members.pretrained.finetune import FineTune
+from textstack.members.pretrained.frozen import EncoderHead, cosines
 
 pytestmark = pytest.mark.download
 
@@ -59,11 +59,13 @@ def job(monkeypatch, tmp_path):
     texts = [frame.format(noun) for frame in FRAMES for noun in FOODS + TOOLS]
     made.labels[:] = [noun in TOOLS for _ in FRAMES for noun in FOODS + TOOLS]
     features = Features(pl.DataFrame({"text": texts}), Layout(("text",)), made.workers, training=True)
-    return type(made)(features, made.target, made.labels, made.validation, made.metric, workers=made.workers)
+    return type(made)(features, made.task, made.labels, made.cv, made.metric, workers=made.workers)
 
 
 def test_eight_bits_keep_the_embeddings(job):
-    exact, rounded = (View(load_checkpoint(NAME, None, 128, kind), ("text",)) for kind in ("float32", "int8"))
+    exact, rounded = (
+        Embedding(load_checkpoint(NAME, None, 128, kind), ("text",)) for kind in ("float32", "int8")
+    )
     assert rounded.checkpoint.rounded
     vectors = [view.vectors(job.features).each().astype(np.float32) for view in (exact, rounded)]
     assert cosines(*vectors).min() > 0.99
@@ -73,7 +75,7 @@ def test_eight_bits_keep_the_embeddings(job):
 def test_unseen_words_are_sorted_by_meaning_whatever_the_batch(job, member):
     member.check(job)
     fitted = member.fit(job)
-    assert mean_auc(job, fitted.held_scores) > 0.9
+    assert mean_auc(job, fitted.oof_scores) > 0.9
     scores, loaded = fitted.scorer.scores(job.features), reloaded(fitted.scorer)
     for row in (0, 50, 119):
         assert loaded.scores(fresh(job.features, [row])) == pytest.approx(scores[[row]], abs=1e-4)

@@ -12,9 +12,10 @@ import pytest
 from sklearn import metrics
 
 from textstack import TextClassifier
-from textstack.insight.report import figures, held, phrases, render, slices
-from textstack.insight.report.held import Held
-from textstack.insight.report.verdict import verdict
+from textstack.report import figures, phrases, render, slices
+from textstack.report import out_of_fold as held
+from textstack.report.out_of_fold import OutOfFold
+from textstack.report.verdict import verdict
 
 
 def trained(table, **options):
@@ -22,12 +23,16 @@ def trained(table, **options):
     return TextClassifier(**options).fit(table, "label").run_
 
 
-def reference(metric, labels, chances, predicted):
+def reference(metric, labels, probabilities, predicted):
     if metric == "auc":
-        truth = labels if chances.shape[1] == 1 or labels.ndim == 2 else np.eye(chances.shape[1])[labels]
-        return metrics.roc_auc_score(truth, chances.squeeze())
+        truth = (
+            labels
+            if probabilities.shape[1] == 1 or labels.ndim == 2
+            else np.eye(probabilities.shape[1])[labels]
+        )
+        return metrics.roc_auc_score(truth, probabilities.squeeze())
     if metric == "logloss":
-        return metrics.log_loss(labels, chances.squeeze())
+        return metrics.log_loss(labels, probabilities.squeeze())
     if metric == "accuracy":
         return metrics.accuracy_score(labels, predicted)
     return metrics.f1_score(
@@ -61,8 +66,8 @@ def test_the_interval_is_as_wide_as_a_plain_bootstrap(classes, metric):
         )
     final, random = run.stack.final, np.random.default_rng(0)
     draws = (random.integers(0, 700, 700) for _ in range(80))
-    scores = [reference(metric, run.labels[d], final.chances[d], final.predicted[d]) for d in draws]
-    found = verdict(Held(run))
+    scores = [reference(metric, run.labels[d], final.probabilities[d], final.predicted[d]) for d in draws]
+    found = verdict(OutOfFold(run))
     assert found.low < found.score < found.high
     assert found.high - found.low == pytest.approx(2 * 1.96 * np.std(scores), rel=0.25)
     assert found.finding == "better"
@@ -71,7 +76,7 @@ def test_the_interval_is_as_wide_as_a_plain_bootstrap(classes, metric):
 @pytest.mark.parametrize("copies", ["texts", "splits", "groups"])
 def test_copies_of_rows_do_not_narrow_the_interval(copies):
     table = made_up.reviews(200, noise=0.4).drop("id")
-    once = verdict(Held(trained(table, metric="accuracy")))
+    once = verdict(OutOfFold(trained(table, metric="accuracy")))
     if copies == "splits":
         run = trained(table, metric="accuracy", repeats=12, holdout=0.5)
     elif copies == "texts":
@@ -80,12 +85,12 @@ def test_copies_of_rows_do_not_narrow_the_interval(copies):
         numbered = table.with_row_index("who")
         variants = [numbered.with_columns(pl.col("text") + " " + "z" * n) for n in range(1, 6)]
         run = trained(pl.concat(variants), metric="accuracy", group="who")
-    again = verdict(Held(run))
+    again = verdict(OutOfFold(run))
     assert again.high - again.low > 0.7 * (once.high - once.low)
 
 
 def test_a_perfect_score_on_few_rows_is_not_certain():
-    found = verdict(Held(trained(made_up.reviews(60, noise=0), metric="accuracy")))
+    found = verdict(OutOfFold(trained(made_up.reviews(60, noise=0), metric="accuracy")))
     assert (found.score, found.low) == (1, pytest.approx(0.95))
 
 
@@ -93,7 +98,7 @@ def test_a_perfect_score_on_few_rows_is_not_certain():
 def test_a_model_of_noise_is_not_called_better(metric):
     labels = np.random.default_rng(1).choice(["common", "rare"], 400, p=[0.7, 0.3])
     run = trained(made_up.reviews(400).with_columns(label=labels), metric=metric)
-    found = verdict(Held(run))
+    found = verdict(OutOfFold(run))
     assert found.finding != "better"
     always = np.zeros(400, int), np.full((400, 1), run.labels.mean())
     assert found.guesses[0].label == "common"
@@ -105,7 +110,7 @@ def test_guessing_with_several_labels(metric):
     run = trained(made_up.tagged(), metric=metric, label_separator="|")
     commonest = np.zeros_like(run.labels)
     commonest[:, run.labels.sum(axis=0).argmax()] = 1
-    guesses = verdict(Held(run)).guesses
+    guesses = verdict(OutOfFold(run)).guesses
     assert guesses[0].score == pytest.approx(reference(metric, run.labels, None, commonest))
     constant = [np.tile([(bits >> at) & 1 for at in range(4)], (200, 1)) for bits in range(16)]
     assert guesses[-1].score == pytest.approx(max(reference(metric, run.labels, None, c) for c in constant))
@@ -115,14 +120,14 @@ def test_the_confusion_matrix_and_the_folds_match_scikit_learn(monkeypatch):
     run = trained(made_up.reviews(300, 4, noise=0.4))
     predicted = run.stack.final.predicted
     expected = metrics.confusion_matrix(run.labels, predicted)
-    assert figures.confusion(Held(run)).cells == expected.tolist()
-    for fold, line in enumerate(figures.folds(Held(run))):
+    assert figures.confusion(OutOfFold(run)).cells == expected.tolist()
+    for fold, line in enumerate(figures.folds(OutOfFold(run))):
         own = run.stack.folds == fold
         figured = metrics.precision_recall_fscore_support(run.labels[own], predicted[own], average="macro")
         assert (line["precision"], line["recall"], line["score"]) == pytest.approx(figured[:3])
 
     monkeypatch.setattr(figures, "MOST_IN_MATRIX", 2)
-    cut = figures.confusion(Held(run))
+    cut = figures.confusion(OutOfFold(run))
     kept = [run.model.classes.index(name) for name in cut.names]
     assert cut.cells == expected[np.ix_(kept, kept)].tolist()
     assert len(kept) == 2
@@ -134,14 +139,14 @@ def test_confusion_of_several_labels_pairs_missed_with_wrongly_given():
     for has, given in zip(run.labels, run.stack.final.predicted, strict=True):
         for a, b in np.ndindex(4, 4):
             expected[a, b] += (has[a] and given[a]) if a == b else (has[a] > given[a] and given[b] > has[b])
-    assert figures.confusion(Held(run)).cells == expected.tolist()
+    assert figures.confusion(OutOfFold(run)).cells == expected.tolist()
 
 
 def test_mistakes_name_the_rows_of_the_users_table():
     table = made_up.reviews(200, noise=0).with_columns(pl.col("id") + 1000)
     table[0, "label"] = None
     table[17, "label"] = "red" if table[17, "label"] == "green" else "green"
-    first, *rest = figures.mistakes(Held(trained(table, repeats=8, holdout=0.5)))
+    first, *rest = figures.mistakes(OutOfFold(trained(table, repeats=8, holdout=0.5)))
     assert (first["row"], first["id"], first["label"]) == (17, 1017, [table[17, "label"]])
     assert first["texts"] == [("text", table[17, "text"])]
     assert 17 not in [each["row"] for each in rest]
@@ -151,21 +156,21 @@ def test_scores_by_category_length_and_date():
     table = made_up.mixed()
     run = trained(table, metric="accuracy")
     table = table.with_columns(right=run.labels == run.stack.final.predicted)
-    for part in slices.by_category(Held(run))["shop"]:
+    for part in slices.by_category(OutOfFold(run))["shop"]:
         assert part.score == pytest.approx(table.filter(shop=part.name)["right"].mean())
-    lengths = slices.by_length(Held(run))
+    lengths = slices.by_length(OutOfFold(run))
     assert sum(part.rows for part in lengths) == 300
     for part in lengths:
         inside = table.filter(pl.col("text").str.len_chars().is_between(*map(int, part.name.split(" to "))))
         assert part.score == pytest.approx(inside["right"].mean())
-    latest = slices.latest(Held(run))
+    latest = slices.latest(OutOfFold(run))
     recent = table.filter(pl.col("day").cast(pl.String) >= latest.part.name)
     assert 60 <= latest.part.rows == recent.height < 66
     assert latest.part.score == pytest.approx(recent["right"].mean())
     assert "not a forecast" in render(run)
 
     ordered = trained(table.drop("right"), order_by="day")
-    assert slices.latest(Held(ordered)).part.score == pytest.approx(ordered.per_fold()[-1]["score"])
+    assert slices.latest(OutOfFold(ordered)).part.score == pytest.approx(ordered.per_fold()[-1]["score"])
     assert "not a forecast" not in render(ordered)
 
 
@@ -175,7 +180,7 @@ def test_a_part_is_not_marked_down_for_classes_that_it_lacks():
     expected = metrics.f1_score(
         run.labels[own], run.stack.final.predicted[own], labels=[0, 1], average="macro"
     )
-    assert Held(run).part("", own).score == pytest.approx(expected)
+    assert OutOfFold(run).part("", own).score == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(
@@ -193,7 +198,7 @@ def test_phrases_are_whole_in_any_script(cues, filler, space):
         space.join(random.permutation([cues[n % 2], *random.choice(filler.split(), 5)])) for n in range(200)
     ]
     run = trained(pl.DataFrame({"text": texts, "label": ["a", "b"] * 100}), text=["text"])
-    found = phrases.telling_phrases(Held(run))
+    found = phrases.telling_phrases(OutOfFold(run))
     best = [found[name]["text"][0] for name in "ab"]
     assert [(each.text, each.inside, each.outside) for each in best] == [(cue, 1, 0) for cue in cues]
 
@@ -203,7 +208,7 @@ def test_phrases_need_no_linear_member_and_survive_sampling(monkeypatch):
     table = pl.concat([table.filter(pl.col("label") != "blue"), table.filter(label="blue").head(30)])
     monkeypatch.setattr(phrases, "_BYTES", 6000)
     monkeypatch.setattr(phrases, "_BYTES_PER_CLASS", 0)
-    found = phrases.telling_phrases(Held(trained(table, members=["trees"], folds=2)))
+    found = phrases.telling_phrases(OutOfFold(trained(table, members=["trees"], folds=2)))
     for name in ("red", "green", "blue"):
         assert {phrase.text for phrase in found[name]["text"][:3]} == set(made_up.CUES[name])
 
@@ -211,7 +216,7 @@ def test_phrases_need_no_linear_member_and_survive_sampling(monkeypatch):
 def test_a_large_part_is_scored_on_a_sample(monkeypatch):
     run = trained(made_up.reviews(600, noise=0.3), metric="auc")
     monkeypatch.setattr(held, "MOST_ENTRIES", 300)
-    sampled = Held(run).score(np.arange(600), "auc")
+    sampled = OutOfFold(run).score(np.arange(600), "auc")
     assert 0 < abs(sampled - run.stack.final.score) < 0.06
 
 

@@ -44,10 +44,10 @@ def slide(page, slider, threshold):
 def test_the_slider_and_the_curves_match_scikit_learn(browse, tmp_path, positive):
     classifier = fitted(made_up.reviews(500, noise=0.4), metric="f1", positive=positive)
     held = classifier.out_of_fold()
-    truth, chances = (held["label"] == positive).to_numpy(), held[f"p_{positive}"].to_numpy()
+    truth, probabilities = (held["label"] == positive).to_numpy(), held[f"p_{positive}"].to_numpy()
 
     def expected(threshold):
-        return metrics.confusion_matrix(truth, chances >= threshold).ravel().tolist()
+        return metrics.confusion_matrix(truth, probabilities >= threshold).ravel().tolist()
 
     with browse(saved(classifier, tmp_path)) as page:
         assert page.inner_text("#score") == f"{classifier.cv_score_:.3f}"
@@ -59,11 +59,11 @@ def test_the_slider_and_the_curves_match_scikit_learn(browse, tmp_path, positive
         assert counts(page) == tuned
 
         assert metrics.auc(*curve(page, "roc")) == pytest.approx(
-            metrics.roc_auc_score(truth, chances), abs=0.005
+            metrics.roc_auc_score(truth, probabilities), abs=0.005
         )
-        average = metrics.average_precision_score(truth, chances)
+        average = metrics.average_precision_score(truth, probabilities)
         assert metrics.auc(*curve(page, "pr")) == pytest.approx(average, abs=0.02)
-        observed, predicted = calibration_curve(truth, chances, n_bins=10)
+        observed, predicted = calibration_curve(truth, probabilities, n_bins=10)
         np.testing.assert_allclose(curve(page, "calibration"), [predicted, observed], atol=0.005)
 
 

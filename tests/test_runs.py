@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 
 from textstack.base.errors import TextstackError
 from textstack.cli.runs import runs
-from textstack.insight.runs import FILE_NAME, read_runs, record_leaderboard, record_run
+from textstack.runs import FILE_NAME, read_runs, record_leaderboard, record_run
 
 DATA = b"text,label\ngood,1\nbad,0\n"
 FIELDS = {

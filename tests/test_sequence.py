@@ -7,9 +7,9 @@ import pytest
 from test_grams import features
 
 from textstack import TextClassifier
-from textstack.features.matrix import numbered, tfidf
+from textstack.features.sparse.matrix import numbered, tfidf
+from textstack.features.sparse.subwords import COLUMN, MATCHED, PLACE, Subwords
 from textstack.features.store import Features, Pair
-from textstack.features.subwords import COLUMN, MATCHED, PLACE, Subwords
 
 ODD = ["", "!", "好吃 ok", "한국어 ㅋㅋ", "ที่นี่อาหารอร่อยมากเลยนะครับ", "a" * 3000, "é" * 40 + "\u0301" * 40]
 

@@ -91,8 +91,8 @@ def test_answers_equal_those_of_predict(table, options, command):
     for found in (together, apart):
         assert [each["label"] for each in found] == labels[: len(found)]
         for name in model.classes:
-            chances = [each["probabilities"][name] for each in found]
-            assert chances == pytest.approx(expected[f"p_{name}"].to_list()[: len(found)], abs=1e-6)
+            probabilities = [each["probabilities"][name] for each in found]
+            assert probabilities == pytest.approx(expected[f"p_{name}"].to_list()[: len(found)], abs=1e-6)
 
 
 def test_explanations_equal_those_from_python(client, model):

@@ -7,13 +7,15 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 
-from textstack.features.sparse import Sparse
-from textstack.members.blend import _minimise
-from textstack.members.boosting import boost
-from textstack.members.lanes import LANES, lane_array
-from textstack.members.linear_scorer import quantised
-from textstack.members.solver import BIAS_SCALE, naive_bayes_scales, solve
-from textstack.table.labels import Target
+from textstack.features.sparse.rows import Sparse
+from textstack.kernels.lanes import LANES, lane_array
+from textstack.members.linear.blend import _minimise
+from textstack.members.linear.scorer import quantised
+from textstack.members.linear.solver import BIAS_SCALE, naive_bayes_scales, solve
+from textstack.members.trees.boosting import boost
+from textstack.tasks.binary import Binary
+from textstack.tasks.links import SIGMOID
+from textstack.tasks.multiclass import Multiclass
 
 ROWS, COLUMNS = 120, 40
 
@@ -84,7 +86,7 @@ def test_the_stacker_is_logistic_regression_without_negative_weights():
     truth = (random.logistic(size=4000) < 1.5 * inputs[0] + 0.5 * inputs[1] - inputs[2] - 1).astype(
         np.float32
     )
-    found = _minimise(inputs, truth, np.array([0.3, 0.3, 0.3, 0.0]), ridge=1e-6)
+    found = _minimise(SIGMOID, inputs, truth, np.array([0.3, 0.3, 0.3, 0.0]), ridge=1e-6)
     reference = LogisticRegression(C=1e6).fit(inputs[:2, 0].T, truth[0])
     np.testing.assert_allclose(found, [*reference.coef_[0], 0, *reference.intercept_], atol=5e-3)
 
@@ -94,8 +96,8 @@ def test_a_forest_predicts_as_lightgbm_does(classes):
     random = np.random.default_rng(0)
     inputs = random.normal(size=(300, 4)).astype(np.float32)
     labels = (inputs[:, :classes] + random.normal(size=(300, classes))).argmax(axis=1)
-    target = Target("y", "binary" if classes == 2 else "multiclass", tuple("abc"[:classes]))
-    found = boost(inputs, labels, target, {"num_leaves": 5}, 8).forest.totals(inputs)
+    task = (Binary if classes == 2 else Multiclass)("y", tuple("abc"[:classes]))
+    found = boost(inputs, labels, task, {"num_leaves": 5}, 8).forest.totals(inputs)
     reference = lightgbm.LGBMClassifier(num_leaves=5, n_estimators=8, verbosity=-1, n_jobs=1).fit(
         inputs, labels
     )

@@ -7,9 +7,9 @@ import pytest
 
 from textstack.base.errors import TextstackError
 from textstack.base.progress import Reporter
-from textstack.base.stored import pack, unpack
-from textstack.table.frames import as_labels
-from textstack.table.labels import learn_target
+from textstack.model.format.tree import pack, unpack
+from textstack.schema.frames import as_labels
+from textstack.tasks.learn import learn_task
 
 
 @pytest.mark.parametrize("copies", [1, 40])
@@ -18,26 +18,24 @@ from textstack.table.labels import learn_target
 )
 def test_labels_round_trip_in_spelling_and_type(y, copies):
     series = as_labels(y * copies)
-    target = unpack(*pack(learn_target(series)))
-    labels = target.encode(series).labels
+    task = unpack(*pack(learn_task(series)))
+    labels = task.encode(series).labels
     classes, positions = np.unique(y * copies, return_inverse=True)
-    assert (target.values().tolist(), labels.tolist()) == (classes.tolist(), positions.tolist())
+    assert (task.values().tolist(), labels.tolist()) == (classes.tolist(), positions.tolist())
     assert labels.dtype == np.int32
-    assert target.decode(labels).equals(series, check_dtypes=True)
-    assert target.encode(series.cast(pl.String)).labels.tolist() == labels.tolist()
+    assert task.decode(labels).equals(series, check_dtypes=True)
+    assert task.encode(series.cast(pl.String)).labels.tolist() == labels.tolist()
 
 
 def test_case_and_outer_spaces_merge_with_a_message():
     reporter = Reporter()
-    target = learn_target(pl.Series("y", ["Spam", "Spam", "spam ", "ｓｐａｍ", "ham"]), reporter=reporter)
-    assert target.classes == ("Spam", "ham")
+    task = learn_task(pl.Series("y", ["Spam", "Spam", "spam ", "ｓｐａｍ", "ham"]), reporter=reporter)
+    assert task.classes == ("Spam", "ham")
     assert '"Spam" = "spam "' in reporter.warnings[0]
 
 
 def test_missing_and_unseen_labels():
-    encoded = learn_target(pl.Series("y", ["a", "b", None, " "])).encode(
-        pl.Series(["B", None, " ", "c", "c"])
-    )
+    encoded = learn_task(pl.Series("y", ["a", "b", None, " "])).encode(pl.Series(["B", None, " ", "c", "c"]))
     assert encoded.labels.tolist() == [1, -1, -1, -1, -1]
     assert encoded.labelled.tolist() == [True, False, False, True, True]
     assert encoded.unseen == {"c": 2}
@@ -55,42 +53,41 @@ def test_missing_and_unseen_labels():
     ],
 )
 def test_positive_class(y, asked, positive):
-    target = learn_target(pl.Series("y", y), positive=asked)
-    assert target.classes[target.positive] == positive
+    task = learn_task(pl.Series("y", y), positive=asked)
+    assert task.classes[task.positive] == positive
 
 
 def test_joined_labels():
     series, reporter = pl.Series("y", ["b| a", "a", None, "c|b|"]), Reporter()
-    assert learn_target(series, reporter=reporter).kind == "multiclass"
+    assert learn_task(series, reporter=reporter).kind == "multiclass"
     assert '--label-separator "|"' in reporter.warnings[0]
-    target = learn_target(series, separator="|")
-    encoded = target.encode(series)
+    task = learn_task(series, separator="|")
+    encoded = task.encode(series)
     assert encoded.labelled.tolist() == [True, True, False, True]
-    assert target.decode(encoded.labels).to_list() == ["a|b", "a", "", "b|c"]
-    assert target.decode(encoded.labels, joined=False).to_list() == [["a", "b"], ["a"], [], ["b", "c"]]
+    assert task.decode(encoded.labels).to_list() == ["a|b", "a", "", "b|c"]
 
 
 def test_a_comma_in_a_class_name_is_not_taken_for_a_join():
     reporter = Reporter()
-    learn_target(pl.Series("y", ["Food, drink", "Arts/crafts", "Sport"]), reporter=reporter)
+    learn_task(pl.Series("y", ["Food, drink", "Arts/crafts", "Sport"]), reporter=reporter)
     assert not reporter.warnings
 
 
 def test_lists_and_sets_are_multilabel():
     series = as_labels([{10, 2}, [], (2,), None])
-    target = learn_target(series)
-    encoded = target.encode(series)
+    task = learn_task(series)
+    encoded = task.encode(series)
     assert encoded.labelled.tolist() == [True, True, True, False]
-    assert target.decode(encoded.labels).to_list() == [[2, 10], [], [2], []]
+    assert task.decode(encoded.labels).to_list() == [[2, 10], [], [2], []]
 
 
 @pytest.mark.parametrize("kind", [np.array, pd.DataFrame, np.ndarray.tolist])
 def test_an_indicator_matrix_keeps_its_columns_and_their_order(kind):
     matrix = np.eye(14, 12, -1, dtype=int) * (np.arange(12) != 5)
     series = as_labels(kind(matrix))
-    target = learn_target(series)
-    assert target.values().tolist() == list(range(12))
-    assert (target.encode(series).labels == matrix).all()
+    task = learn_task(series)
+    assert task.values().tolist() == list(range(12))
+    assert (task.encode(series).labels == matrix).all()
 
 
 @pytest.mark.parametrize(
@@ -108,4 +105,4 @@ def test_an_indicator_matrix_keeps_its_columns_and_their_order(kind):
 )
 def test_refusals(y, options, message):
     with pytest.raises(TextstackError, match=message):
-        learn_target(as_labels(y), **options)
+        learn_task(as_labels(y), **options)

@@ -10,8 +10,8 @@ import polars as pl
 import pytest
 import xlsxwriter
 
-from textstack.table import limits
-from textstack.table.read import read_table
+from textstack.base import limits
+from textstack.io.read import read_table
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the caps are Linux resource limits")
 
@@ -21,8 +21,8 @@ os.environ["POLARS_MAX_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "2"
 resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30))
 resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
 from textstack.base.errors import TextstackError
-from textstack.table.read import read_table
-from textstack.table.write import write_table
+from textstack.io.read import read_table
+from textstack.io.write import write_table
 
 def attempt(path):
     try:

@@ -12,8 +12,8 @@ import xlsxwriter
 
 from textstack.base.errors import TextstackError
 from textstack.base.progress import Reporter
-from textstack.table import source
-from textstack.table.read import ReadOptions, read_batches, read_table
+from textstack.io import source
+from textstack.io.read import ReadOptions, read_batches, read_table
 
 HEADER = ("id", "text", "label")
 ROWS = [

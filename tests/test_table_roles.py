@@ -11,12 +11,12 @@ import pytest
 
 from textstack.base.errors import TextstackError
 from textstack.base.progress import Reporter
-from textstack.base.stored import pack, unpack
-from textstack.table import values
-from textstack.table.frames import as_frame, find_column, without
-from textstack.table.labels import learn_target
-from textstack.table.leaks import giveaways
-from textstack.table.roles import infer_schema, sort_key
+from textstack.leaks.columns import find_leaks
+from textstack.model.format.tree import pack, unpack
+from textstack.schema import values
+from textstack.schema.frames import as_frame, find_column, without
+from textstack.schema.roles import infer_schema, sort_key
+from textstack.tasks.learn import learn_task
 
 
 def table(rows=400, **columns):
@@ -257,10 +257,10 @@ def test_find_column():
 
 def leaks(frame, labels, **roles):
     schema, series = infer_schema(frame, **roles), pl.Series("y", labels)
-    target = learn_target(series)
+    task = learn_task(series)
     return {
         found.column: found.message
-        for found in giveaways(schema.prepare(frame), schema, target, target.encode(series).labels)
+        for found in find_leaks(schema.prepare(frame), schema, task, task.encode(series).labels)
     }
 
 

@@ -10,11 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from textstack.base.errors import TextstackError
-from textstack.table.frames import loose
-from textstack.table.labels import Target
-from textstack.table.read import ReadOptions, read_batches, read_table
-from textstack.table.submission import check_like, ids_for, like
-from textstack.table.write import write_table
+from textstack.io.read import ReadOptions, read_batches, read_table
+from textstack.io.submission import check_like, ids_for, like
+from textstack.io.write import write_table
+from textstack.schema.frames import loose
+from textstack.tasks.binary import Binary
 
 CHARACTERS = st.sampled_from(list(",;\t|\"'\n\r \\=0a好é")) | st.characters(exclude_categories=["Cs", "Cn"])
 CELLS = st.none() | st.text(CHARACTERS, min_size=1, max_size=8)
@@ -108,7 +108,7 @@ def test_an_interrupted_write_leaves_the_earlier_file(tmp_path, name):
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [(name, "earlier")]
 
 
-BINARY = Target("label", "binary", ("0", "1"))
+BINARY = Binary("label", ("0", "1"))
 IDS = pl.Series("id", ["01", "02"])
 PREDICTIONS = pl.DataFrame({"label": ["1", "0"], "p_0": [0.1, 0.8], "p_1": [0.9, 0.2]})
 
@@ -118,8 +118,8 @@ PREDICTIONS = pl.DataFrame({"label": ["1", "0"], "p_0": [0.1, 0.8], "p_1": [0.9,
     [
         ({"Pred": ["0.5", "0.5"]}, None, [(0.2,), (0.9,)]),
         ({"Pred": ["0.0", "0.0"]}, None, [(0.2,), (0.9,)]),
-        ({"target": ["0", "0"]}, None, [("0",), ("1",)]),
-        ({"target": ["0", "0"]}, "auc", [(0.2,), (0.9,)]),
+        ({"task": ["0", "0"]}, None, [("0",), ("1",)]),
+        ({"task": ["0", "0"]}, "auc", [(0.2,), (0.9,)]),
         ({"1": ["0", "0"], "0": ["1", "1"]}, None, [(0.2, 0.8), (0.9, 0.1)]),
     ],
 )

@@ -13,8 +13,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer, MultiLabelBinarizer
 
 from textstack import TextClassifier, TextstackError, load
-from textstack.members.blend import SoftVote
-from textstack.pipeline import train
+from textstack.stacking.vote import SoftVote
+from textstack.training import train
 
 TABLES = {
     "binary": (made_up.reviews, {}),
@@ -73,9 +73,9 @@ def test_a_tuned_threshold_does_not_flatter_noise():
 
 def test_probabilities_are_calibrated_on_new_rows():
     fitted, new = fast(made_up.reviews(3000, noise=0.4)), made_up.reviews(4000, seed=1, noise=0.4)
-    chances, red = fitted.predict_proba(new)[:, 1], (new["label"] == "red").to_numpy()
-    for rows in (chances < 0.5, chances >= 0.5):
-        assert chances[rows].mean() == pytest.approx(red[rows].mean(), abs=0.04)
+    probabilities, red = fitted.predict_proba(new)[:, 1], (new["label"] == "red").to_numpy()
+    for rows in (probabilities < 0.5, probabilities >= 0.5):
+        assert probabilities[rows].mean() == pytest.approx(red[rows].mean(), abs=0.04)
     assert fitted.cv_score_ == pytest.approx(fitted.evaluate(new)["score"], abs=0.03)
 
 
@@ -223,8 +223,8 @@ def test_any_table_survives_fit_save_load_and_predict(tmp_path, drawn, suffixes)
     X = pl.DataFrame([pl.Series(*column) for column in zip(names, columns, types, strict=True)])
     fitted = TextClassifier(preset="fast", text=names[0], category=names[1], number=names[2]).fit(X, labels)
     fitted.save(tmp_path / "model")
-    chances = load(tmp_path / "model").predict_proba(X)
-    np.testing.assert_array_equal(chances, fitted.predict_proba(X))
-    np.testing.assert_allclose(chances.sum(axis=1), 1)
+    probabilities = load(tmp_path / "model").predict_proba(X)
+    np.testing.assert_array_equal(probabilities, fitted.predict_proba(X))
+    np.testing.assert_allclose(probabilities.sum(axis=1), 1)
     assert set(fitted.predict(X)) <= set(labels)
     assert not any("left out" in warning for warning in fitted.warnings_)

@@ -5,15 +5,16 @@ import pytest
 from toy_jobs import fresh, mean_auc, toy_job, with_member_scores
 
 from textstack.base.progress import Deadline
-from textstack.features.wide import FAMILIES
-from textstack.members.blend import LinearStacker, SoftVote
-from textstack.members.linear import Linear
-from textstack.members.protocol import Fitted, MeanScorer, Member, second_level
-from textstack.members.tree_stacker import TreeStacker
-from textstack.members.validation import Split, Validation
-from textstack.members.wide import Wide
-from textstack.members.zoo import zoo_member
+from textstack.features.tabular.wide import FAMILIES
+from textstack.members.linear.blend import LinearStacker
+from textstack.members.linear.svm import Linear
+from textstack.members.protocol import FitResult, MeanScorer, Member, second_level
+from textstack.members.trees.wide import Wide
+from textstack.members.zoo.member import zoo_member
+from textstack.stacking.trees import TreeStacker
+from textstack.stacking.vote import SoftVote
 from textstack.training.tuning import Tuned
+from textstack.validation.splits import CrossValidation, Split
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Dial(Member):
         noise = np.random.default_rng(0).normal(size=len(job.labels)) * (
             0.5 + abs(np.log10(self.position) - 1)
         )
-        return Fitted((job.labels + noise)[job.validation.rows, None].astype(np.float32), MeanScorer([]))
+        return FitResult((job.labels + noise)[job.cv.rows, None].astype(np.float32), MeanScorer([]))
 
 
 def test_tuning_finds_the_best_setting_and_prunes_poor_trials():
@@ -53,27 +54,27 @@ def test_the_given_settings_are_kept_unless_a_trial_beats_them():
 def test_the_result_does_not_depend_on_the_threads(member):
     one, two = (Tuned(member, 10).fit(with_member_scores(toy_job(folds=2, threads=n))) for n in (1, 2))
     assert one.details == two.details
-    assert np.array_equal(one.held_scores, two.held_scores)
+    assert np.array_equal(one.oof_scores, two.oof_scores)
 
 
 def test_a_split_is_tuned_without_its_held_labels():
     job = toy_job(folds=2)
-    held = job.validation.splits[0].held
+    held = job.cv.splits[0].validation_rows
     labels = job.labels.copy()
     labels[held] = np.random.default_rng(0).permutation(labels[held])
     tuned = Tuned(zoo_member("decision-tree", {}), 6)
     first, second = tuned.fit(job), tuned.fit(replace(job, labels=labels))
     assert first.details["tuned"][0] == second.details["tuned"][0]
     assert first.details["tuned"][1] != second.details["tuned"][1]
-    assert np.array_equal(first.held_scores[held], second.held_scores[held])
+    assert np.array_equal(first.oof_scores[held], second.oof_scores[held])
 
 
 def test_a_final_fit_on_all_rows_is_tuned_too():
     job = toy_job()
     every = np.arange(150)
     splits = (Split(every[:100], every[100:], ships=False), Split(every, every[:0]))
-    fitted = Tuned(Linear("words"), 2).fit(replace(job, validation=Validation(splits, every)))
-    assert fitted.held_scores.shape == (50, 1)
+    fitted = Tuned(Linear("words"), 2).fit(replace(job, cv=CrossValidation(splits, every)))
+    assert fitted.oof_scores.shape == (50, 1)
     assert mean_auc(job, fitted.scorer.scores(fresh(job.features))) > 0.9
 
 
@@ -93,7 +94,7 @@ def test_shuffled_labels_score_at_chance_with_everything_that_sees_labels_switch
         "softmax": zoo_member("softmax", {}),
         "linear": Tuned(Linear("words", "nb"), 4),
     }
-    scores = {name: member.fit(job).held_scores for name, member in members.items()}
+    scores = {name: member.fit(job).oof_scores for name, member in members.items()}
     stacked = second_level(job, scores)
     combiners = {
         "vote": SoftVote(),
@@ -103,6 +104,6 @@ def test_shuffled_labels_score_at_chance_with_everything_that_sees_labels_switch
             FAMILIES, from_blend=False, class_weight="balanced", early_stopping_rounds=5
         ),
     }
-    scores |= {name: combiner.fit(stacked).held_scores for name, combiner in combiners.items()}
+    scores |= {name: combiner.fit(stacked).oof_scores for name, combiner in combiners.items()}
     # Chance has a standard error of 0.02 here.
     assert {name: auc for name, held in scores.items() if (auc := mean_auc(job, held)) > 0.55} == {}

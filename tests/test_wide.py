@@ -12,12 +12,12 @@ from toy_jobs import KINDS, fresh, mean_auc, reloaded, toy_job, with_member_scor
 from textstack.base.errors import TextstackError
 from textstack.features.segment import words
 from textstack.features.store import Features, Layout, Pair
-from textstack.features.wide import FAMILIES, learn_wide
-from textstack.features.wide_text import longest_common_substring, textrank
-from textstack.members.blend import LinearStacker
-from textstack.members.tree_stacker import TreeStacker
-from textstack.members.wide import Wide, balanced_weights
-from textstack.members.wide_labels import learn_table
+from textstack.features.tabular.wide import FAMILIES, learn_wide
+from textstack.features.tabular.wide_text import longest_common_substring, textrank
+from textstack.members.linear.blend import LinearStacker
+from textstack.members.trees.wide import Wide, balanced_weights
+from textstack.members.trees.wide_labels import learn_table
+from textstack.stacking.trees import TreeStacker
 
 
 def table(first, second=None, symmetric=False):
@@ -101,18 +101,20 @@ def test_there_are_sixteen_svd_components_for_each_text():
 @pytest.mark.parametrize(("family", "column"), [("keywords", "text"), ("rates", "shop")])
 def test_no_row_sees_its_own_label_or_a_held_one(kind, family, column):
     job = toy_job(kind)
-    split = job.validation.splits[0]
-    table, values = learn_table(job, split.fitted, family, column)
+    split = job.cv.splits[0]
+    table, values = learn_table(job, split.train_rows, family, column)
     assert values.any()
 
     def learnt_after_changing(rows):
         labels = job.labels.copy()
         labels[rows] = labels[rows] == 0
-        return learn_table(replace(job, labels=labels), split.fitted, family, column)
+        return learn_table(replace(job, labels=labels), split.train_rows, family, column)
 
-    assert np.array_equal(learnt_after_changing(split.held)[0].table, table.table)
+    assert np.array_equal(learnt_after_changing(split.validation_rows)[0].table, table.table)
     for position in range(10):
-        assert np.array_equal(learnt_after_changing(split.fitted[position])[1][position], values[position])
+        assert np.array_equal(
+            learnt_after_changing(split.train_rows[position])[1][position], values[position]
+        )
 
 
 def test_keywords_are_the_words_of_their_class():
@@ -133,7 +135,7 @@ def test_importance_names_what_decides_the_label():
 def test_character_grams_alone_are_enough_to_learn_from():
     job = toy_job()
     fitted = Wide(families=(), grams=("text",), n_estimators=20).fit(job)
-    assert mean_auc(job, fitted.held_scores) > 0.95
+    assert mean_auc(job, fitted.oof_scores) > 0.95
     assert len(fitted.importance) == 1
 
 
@@ -141,8 +143,8 @@ def test_the_stacker_finds_an_interaction_that_the_linear_one_cannot():
     job = toy_job(rows=600)
     turned = np.where(job.features.frame["price"] > 0.4, 1, -1)
     job = job.reading({"member": (turned * (2 * job.labels - 1)).astype(np.float32)[:, None]})
-    assert mean_auc(job, LinearStacker().fit(job).held_scores) < 0.7
-    assert mean_auc(job, TreeStacker(("columns",)).fit(job).held_scores) > 0.95
+    assert mean_auc(job, LinearStacker().fit(job).oof_scores) < 0.7
+    assert mean_auc(job, TreeStacker(("columns",)).fit(job).oof_scores) > 0.95
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -156,12 +158,12 @@ def test_the_stacker_stops_early_without_its_held_labels(kind):
         class_weight="balanced",
         min_child_samples=5,
     )
-    held = job.validation.splits[1].held
+    held = job.cv.splits[1].validation_rows
     labels = job.labels.copy()
     labels[held] = labels[held] == 0
     first, second = stacker.fit(job), stacker.fit(replace(job, labels=labels))
     assert max(first.details["trees"]) < stacker.n_estimators
-    assert np.array_equal(first.held_scores[held], second.held_scores[held])
+    assert np.array_equal(first.oof_scores[held], second.oof_scores[held])
 
 
 def test_empty_texts_and_unseen_values_are_scored():

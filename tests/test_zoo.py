@@ -23,11 +23,11 @@ from toy_jobs import fresh, mean_auc, reloaded, toy_job
 from textstack.base.errors import TextstackError
 from textstack.base.progress import Deadline, OutOfTime
 from textstack.members.protocol import Unsuited
-from textstack.members.validation import Split
-from textstack.members.zoo import ZOO, estimator_member, zoo_member
-from textstack.members.zoo_export import Skops, export
-from textstack.members.zoo_fitting import Problem, by_epochs, by_trees
-from textstack.members.zoo_models import fit_gaussian
+from textstack.members.zoo.export import Skops, export
+from textstack.members.zoo.fitting import TrainingData, by_epochs, by_trees
+from textstack.members.zoo.member import ZOO, estimator_member, zoo_member
+from textstack.members.zoo.models import fit_gaussian
+from textstack.validation.splits import Split
 
 
 def sample(classes, seed=0):
@@ -80,7 +80,7 @@ def test_support_vectors_give_scikit_learns_pairwise_margins(kernel, classes):
 def test_a_forest_on_several_labels_gives_each_ones_probability():
     matrix, labels = sample(3)
     forest = RandomForestClassifier(5).fit(matrix, np.eye(3, dtype=int)[labels])
-    expected = np.column_stack([chances[:, 1] for chances in forest.predict_proba(matrix)])
+    expected = np.column_stack([probabilities[:, 1] for probabilities in forest.predict_proba(matrix)])
     assert special.expit(export(forest).scores(matrix)) == pytest.approx(expected, abs=5e-4)
 
 
@@ -97,7 +97,8 @@ def test_a_time_limit_changes_a_forest_only_once_it_is_reached():
     matrix, labels = sample(2)
     unlimited, roomy, late = (
         by_trees(
-            RandomForestClassifier(10, random_state=0), Problem(matrix, labels, None, Deadline.after(seconds))
+            RandomForestClassifier(10, random_state=0),
+            TrainingData(matrix, labels, None, Deadline.after(seconds)),
         )
         for seconds in (None, 3600, -1)
     )
@@ -111,7 +112,7 @@ def test_a_network_keeps_the_epoch_that_is_best_on_its_stopping_rows():
     matrix, labels = sample(2)
     rows = np.arange(120)
     # The stopping rows contradict the others, so each epoch is worse on them than the one before.
-    problem = Problem(
+    problem = TrainingData(
         matrix[np.tile(rows, 2)], np.append(labels, 1 - labels), Split(rows, rows + 120), Deadline()
     )
     network = MLPClassifier((4,), early_stopping=True, learning_rate_init=0.05, random_state=0)
@@ -158,7 +159,7 @@ def test_a_member_that_cannot_finish_says_so_before_it_starts(name):
 def test_a_split_with_one_class_scores_that_class():
     job = toy_job()
     job = replace(job, labels=(np.arange(150) == 0).astype(np.int32))
-    assert np.all(zoo_member("svm", {}).fit(job).held_scores[job.validation.folds == 0] < -5)
+    assert np.all(zoo_member("svm", {}).fit(job).oof_scores[job.cv.folds == 0] < -5)
 
 
 @pytest.mark.parametrize(
@@ -173,7 +174,7 @@ def test_a_split_with_one_class_scores_that_class():
 def test_any_classifier_is_a_member_and_is_saved(estimator):
     job = toy_job(folds=2)
     fitted = estimator_member(estimator).fit(job)
-    assert mean_auc(job, fitted.held_scores) > 0.8
+    assert mean_auc(job, fitted.oof_scores) > 0.8
     assert not job.reporter.warnings
     assert not hasattr(estimator, "classes_")
     assert np.array_equal(

@@ -5,14 +5,16 @@ import json
 import numpy as np
 import polars as pl
 
-from textstack.base.stored import pack, unpack
 from textstack.base.workers import Workers
 from textstack.features.store import Features, Layout, Pair
 from textstack.members.protocol import Job
-from textstack.members.validation import Split, Validation
-from textstack.table.labels import Target
+from textstack.model.format.tree import pack, unpack
+from textstack.tasks.binary import Binary
+from textstack.tasks.multiclass import Multiclass
+from textstack.tasks.multilabel import Multilabel
+from textstack.validation.splits import CrossValidation, Split
 
-KINDS = ["binary", "multiclass", "multilabel"]
+KINDS = {task.kind: task for task in (Binary, Multiclass, Multilabel)}
 LAYOUT = Layout(("text", "reply"), ("shop",), ("price",), (), (Pair("text", "reply", False),))
 
 
@@ -46,9 +48,9 @@ def toy_job(kind="binary", rows=150, folds=3, threads=1, shuffled=False, seed=0)
     workers = Workers(threads)
     return Job(
         Features(frame, LAYOUT, workers, training=True),
-        Target("label", kind, tuple("abcd"[:classes])),
+        KINDS[kind]("label", tuple("abcd"[:classes])),
         random.permutation(labels) if shuffled else labels,
-        Validation(splits, every),
+        CrossValidation(splits, every),
         "macro-f1",
         workers=workers,
     )
@@ -57,7 +59,7 @@ def toy_job(kind="binary", rows=150, folds=3, threads=1, shuffled=False, seed=0)
 def with_member_scores(job):
     """The job of a combiner over two noisy members."""
     random = np.random.default_rng(1)
-    truth = job.target.indicators(job.labels)
+    truth = job.task.truth(job.labels)
     return job.reading({name: (2 * truth + random.normal(-1, 1, truth.shape)).astype("f4") for name in "xy"})
 
 
@@ -79,7 +81,7 @@ def mean_auc(job, scores):
     """Over the classes that have more than one row."""
     from sklearn.metrics import roc_auc_score
 
-    if job.target.kind == "multiclass":
+    if job.task.kind == "multiclass":
         scores = scores - scores.mean(axis=1, keepdims=True)
-    truth = job.target.indicators(job.labels)
+    truth = job.task.truth(job.labels)
     return np.mean([roc_auc_score(t, s) for t, s in zip(truth.T, scores.T, strict=True) if t.sum() > 1])

@@ -63,9 +63,9 @@ class Contestant:
         self.names = {f"{PREFIX}{position}": name for position, name in enumerate(self.classes)}
 
     def predict(self, table: pl.DataFrame) -> Any:
-        labels, chances = self.model.predict(self._lines(table))
+        labels, probabilities = self.model.predict(self._lines(table))
         names = np.array([self.names[best] for (best,) in labels])
         if self.task.metric != "auc":
             return names
-        top = np.concatenate(chances)
+        top = np.concatenate(probabilities)
         return np.where(names == self.classes[-1], top, 1 - top)

@@ -9,7 +9,7 @@ __all__ = ["Model", "TextClassifier", "TextstackError", "explain", "load"]
 if TYPE_CHECKING:
     from textstack.base.errors import TextstackError
     from textstack.classifier import TextClassifier
-    from textstack.insight.explain import explain
+    from textstack.explanations import explain
     from textstack.model.model import Model, load
 
 _HOMES = {
@@ -17,7 +17,7 @@ _HOMES = {
     "load": "model.model",
     "TextClassifier": "classifier",
     "TextstackError": "base.errors",
-    "explain": "insight.explain",
+    "explain": "explanations",
 }
 
 

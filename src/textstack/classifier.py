@@ -11,13 +11,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from textstack.base.errors import TextstackError
 from textstack.base.options import Options
+from textstack.base.placement import workers_for
 from textstack.base.progress import Deadline, Reporter
-from textstack.base.workers import workers_for
-from textstack.insight.explain import Explanations, explain
-from textstack.insight.report import Report, render
-from textstack.pipeline.dataset import make_dataset
-from textstack.pipeline.train import train
-from textstack.table.frames import as_frame, as_labels, distinct_names, find_column, without
+from textstack.explanations import Explanations, explain
+from textstack.report import Report, render
+from textstack.schema.frames import as_frame, as_labels, distinct_names, find_column, without
+from textstack.training.dataset import make_dataset
+from textstack.training.train import train
 
 
 class TextClassifier(ClassifierMixin, BaseEstimator):
@@ -57,7 +57,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         cluster: str | None = None,
         verbose: bool = False,
     ) -> None:
-        for name, value in locals().items():
+        # A copy, because a debugger changes `locals()` while it is being read.
+        for name, value in dict(locals()).items():
             if name != "self":
                 setattr(self, name, value)
 
@@ -100,7 +101,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         """Labels by the tuned rule, in the form of `y`: a 0/1 matrix, lists or joined text if it was."""
         model = self._fitted()
         if self._indicators:
-            return model.decision().apply(model.chances(model.prepare(X))).astype(np.int64)
+            return model.decision().apply(model.probabilities(model.prepare(X))).astype(np.int64)
         return model.predict(X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

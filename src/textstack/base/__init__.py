@@ -1,1 +1,1 @@
-"""What every other package stands on: errors, workers, progress, atomic files and stored objects."""
+"""What every other package stands on: errors, options, limits, workers, progress and atomic files."""

@@ -74,7 +74,7 @@ def _pickled(value: Any) -> bytes:
     return cloudpickle.dumps(value, protocol=5)
 
 
-class Cluster(Workers):
+class ClusterWorkers(Workers):
     """`map` and `stream` run on the cluster, or on this machine once the cluster is lost."""
 
     def __init__(self, client: Any, threads: int | None, reporter: Reporter) -> None:
@@ -228,7 +228,7 @@ def connect(address: str, threads: int | None, reporter: Reporter) -> Iterator[W
         _check_versions(client, reporter)
         cores = client.nthreads()
         reporter.note(f"Cluster: {len(cores):,} workers with {sum(cores.values()):,} threads at {address}.")
-        workers = Cluster(client, threads, reporter)
+        workers = ClusterWorkers(client, threads, reporter)
         stack.callback(workers.leave)
         yield workers
 

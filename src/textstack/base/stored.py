@@ -1,90 +1,45 @@
-"""Trained objects as JSON plus plain arrays, so that loading one runs no code from the file."""
-
-import dataclasses
-from importlib import import_module
-from typing import Any
+"""Trained objects that are saved as plain data, and the checks that they make on what a file gave them."""
 
 import numpy as np
 
-_PACKAGE = "textstack."
-
 
 class Stored:
-    """Marks a dataclass that may be saved.
+    """A dataclass that may be saved, once it has a line in `model/format/types.py`.
 
     Its fields may hold None, booleans, numbers, strings, bytes, NumPy arrays, other `Stored` objects, and
-    lists, tuples and string-keyed dicts of those. Its module and name are part of the model format.
+    lists, tuples and string-keyed dicts of those.
     """
 
+    def check(self) -> None:
+        """Raise `Inconsistent` unless the shapes, types and index ranges of the fields fit each other.
 
-def pack(value: Any) -> tuple[Any, dict[str, np.ndarray]]:
-    """Split `value` into a JSON tree and the arrays it names. A shared object or array is kept once."""
-    arrays: dict[str, np.ndarray] = {}
-    seen: dict[int, Any] = {}
-
-    def visit(item: Any) -> Any:
-        if id(item) in seen:
-            return seen[id(item)]
-        if isinstance(item, np.ndarray | bytes):
-            name = str(len(arrays))
-            raw = isinstance(item, bytes)
-            arrays[name] = np.frombuffer(item, np.uint8) if raw else np.asarray(item, order="C")
-            seen[id(item)] = {"$bytes" if raw else "$array": name}
-            return seen[id(item)]
-        if isinstance(item, Stored) and dataclasses.is_dataclass(item):
-            number = len(seen)
-            seen[id(item)] = {"$same": number}
-            kind = f"{type(item).__module__.removeprefix(_PACKAGE)}:{type(item).__name__}"
-            fields = {f.name: visit(getattr(item, f.name)) for f in dataclasses.fields(item) if f.init}
-            return {"$type": kind, "$id": number, **fields}
-        if isinstance(item, dict):
-            return {"$dict": {key: visit(entry) for key, entry in item.items()}}
-        if isinstance(item, tuple):
-            return {"$tuple": [visit(entry) for entry in item]}
-        if isinstance(item, list):
-            return [visit(entry) for entry in item]
-        if isinstance(item, np.generic):
-            return visit(item.item())
-        if isinstance(item, float) and not np.isfinite(item):
-            return {"$float": str(item)}
-        if item is None or isinstance(item, bool | int | float | str):
-            return item
-        raise TypeError(f"{type(item).__name__} cannot be stored")
-
-    return visit(value), arrays
+        Loading calls it, once the fields match their annotations and have passed their own checks. Kernels
+        do not check bounds, so this is all that keeps an edited file from making one read past an array.
+        """
 
 
-def unpack(tree: Any, arrays: dict[str, np.ndarray]) -> Any:
-    """The inverse of `pack`. It builds only textstack's own `Stored` classes."""
-    built: dict[int, Any] = {}
-
-    def visit(item: Any) -> Any:
-        match item:
-            case list():
-                return [visit(entry) for entry in item]
-            case {"$array": name}:
-                return arrays[name]
-            case {"$bytes": name}:
-                return arrays[name].tobytes()
-            case {"$same": number}:
-                return built[number]
-            case {"$dict": entries}:
-                return {key: visit(entry) for key, entry in entries.items()}
-            case {"$tuple": entries}:
-                return tuple(visit(entry) for entry in entries)
-            case {"$float": text}:
-                return float(text)
-            case {"$type": kind, "$id": number, **fields}:
-                built[number] = _stored_class(kind)(**{str(key): visit(each) for key, each in fields.items()})
-                return built[number]
-        return item
-
-    return visit(tree)
+class Inconsistent(ValueError):
+    """A stored object cannot be what training made."""
 
 
-def _stored_class(kind: str) -> type:
-    module, _, name = kind.partition(":")
-    found = getattr(import_module(_PACKAGE + module), name)
-    if not (isinstance(found, type) and issubclass(found, Stored)):
-        raise TypeError(f"{kind} is not a stored type")
-    return found
+def require(holds: object, what: str) -> None:
+    """`what` says what should hold, such as "a weight for each column"."""
+    if not holds:
+        raise Inconsistent(f"expected {what}")
+
+
+def require_array(name: str, array: np.ndarray, dtype: type, *shape: int | None) -> None:
+    """`dtype` may be abstract, such as `np.floating`. None in `shape` allows any length."""
+    fits = array.ndim == len(shape) and all(
+        wanted in (None, found) for wanted, found in zip(shape, array.shape, strict=True)
+    )
+    if not (fits and np.issubdtype(array.dtype, dtype)):
+        wanted = ["any" if length is None else length for length in shape]
+        raise Inconsistent(
+            f"expected {name} of {dtype.__name__} {wanted}, found {array.dtype} {[*array.shape]}"
+        )
+
+
+def require_indices(name: str, indices: np.ndarray, stop: int) -> None:
+    """Every value is from 0 to below `stop`."""
+    require(not indices.size or (indices.min() >= 0 and indices.max() < stop), f"{name} from 0 to {stop - 1}")

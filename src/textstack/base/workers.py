@@ -4,11 +4,8 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
-
-from textstack.base.progress import Reporter
 
 Shared = TypeVar("Shared")
 Item = TypeVar("Item")
@@ -73,15 +70,3 @@ class Workers:
     def __reduce__(self) -> tuple[Any, ...]:
         """On a cluster, the scheduler hands out the cores: a task runs on one thread."""
         return Workers, (1,)
-
-
-@contextmanager
-def workers_for(threads: int | None, cluster: str | None, reporter: Reporter) -> Iterator[Workers]:
-    """Local threads, or a connection to a Dask scheduler."""
-    if cluster is None:
-        yield Workers(threads)
-        return
-    from textstack.base.cluster import connect
-
-    with connect(cluster, threads, reporter) as workers:
-        yield workers

@@ -37,19 +37,21 @@ def audit(
     threads: shared.Threads = None,
 ) -> None:
     """Find wrong labels, duplicates, leaks and drift in a labelled table."""
-    given = {name: value for name, value in locals().items() if name not in ("out", "duplicates", "as_json")}
-    from textstack.base.kernels import compile_notice
+    given = {
+        name: value for name, value in dict(locals()).items() if name not in ("out", "duplicates", "as_json")
+    }
+    from textstack.audit import findings, listing
     from textstack.base.options import Options
     from textstack.base.workers import Workers
     from textstack.cli.display import Display, print_json, printable
-    from textstack.insight.audit import findings, listing
+    from textstack.kernels.compile import compile_notice
 
     options, display = Options.of(given), Display()
     _check_outputs({"--out": out, "--duplicates": duplicates}, data, test)
     with compile_notice(display):
         found = findings.audit(options, display, Workers(threads))
     out = out or _new_file(duplicates)
-    listing.write_doubts(found, out)
+    listing.write_label_issues(found, out)
     if duplicates:
         listing.write_copies(found, duplicates)
     files = {"labels": str(out), "duplicates": duplicates and str(duplicates)}
@@ -86,8 +88,8 @@ def _short(value: Any, most: int = 60) -> str:
 
 
 def _labels(summary: dict[str, Any]) -> list[str]:
+    from textstack.audit.spelling import Misspelling
     from textstack.cli.display import table_lines
-    from textstack.insight.audit.spelling import Misspelling
 
     wrong = summary["wrong_labels"]
     lines = [

@@ -8,7 +8,7 @@ def evaluate(
     data: shared.Data,
     as_json: shared.AsJson = False,
     label: shared.Label = None,
-    member: shared.Member = None,
+    member: shared.MemberName = None,
     no_header: shared.NoHeader = False,
     encoding: shared.Encoding = None,
     separator: shared.Separator = None,
@@ -17,15 +17,15 @@ def evaluate(
 ) -> None:
     """Score a model on a labelled table."""
     from textstack.base.errors import listed
-    from textstack.base.kernels import compile_notice
     from textstack.cli.display import Display, class_table, print_json, table_lines
+    from textstack.io.options import ReadOptions
+    from textstack.io.read import read_table
+    from textstack.kernels.compile import compile_notice
     from textstack.model.model import load
-    from textstack.table.frames import find_column
-    from textstack.table.options import ReadOptions
-    from textstack.table.read import read_table
+    from textstack.schema.frames import find_column
 
     display, loaded = Display(), load(model)
-    name = label or loaded.target.name
+    name = label or loaded.task.label
     reading = ReadOptions.from_flags(no_header, encoding, separator, no_quotes, sheet)
     frame = read_table(data, reading, [name, *loaded.schema.features], display)
     labels = frame.get_column(find_column(name, frame.columns, data))

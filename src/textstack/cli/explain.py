@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     import polars as pl
 
     from textstack.base.progress import Reporter
-    from textstack.insight.explain import Explainer, Explanation
+    from textstack.explanations import Explainer, Explanation
     from textstack.model.model import Model
 
 _FILE_NAME = re.compile(r"\S+\.(csv|tsv|txt|xlsx?|ods|parquet|jsonl?|gz|zip)", re.IGNORECASE)
@@ -42,7 +42,7 @@ def explain(
     as_json: Annotated[bool, flag("--json", "Print a JSON list on standard output.")] = False,
     html: Annotated[Path | None, option("FILE", "Write a page with the highlighted texts.")] = None,
     method: Annotated[str, option("NAME", "exact or occlusion. Default: exact where possible.")] = "auto",
-    member: shared.Member = None,
+    member: shared.MemberName = None,
     no_header: shared.NoHeader = False,
     encoding: shared.Encoding = None,
     separator: shared.Separator = None,
@@ -51,13 +51,13 @@ def explain(
 ) -> None:
     """Show which spans and columns pushed a prediction."""
     from textstack.base.atomic import check_not_input
-    from textstack.base.kernels import compile_notice
     from textstack.cli.display import Display
-    from textstack.insight.explain import Explainer
-    from textstack.insight.explain.render import METHOD_NOTES
+    from textstack.explanations import Explainer
+    from textstack.explanations.render import METHOD_NOTES
+    from textstack.io.options import ReadOptions
+    from textstack.kernels.compile import compile_notice
     from textstack.model.model import load
     from textstack.model.streaming import batches
-    from textstack.table.options import ReadOptions
 
     display, loaded = Display(), load(model)
     explainer = Explainer(loaded, of, member, method)
@@ -86,7 +86,7 @@ def explain(
 
 
 def _typed_row(model: "Model", texts: list[str], cells: list[str], reporter: "Reporter") -> "pl.DataFrame":
-    from textstack.table.frames import as_frame, find_column
+    from textstack.schema.frames import as_frame, find_column
 
     if not texts and not cells:
         raise TextstackError('Give a text or a table to explain, as in: textstack explain MODEL "some text"')
@@ -134,7 +134,7 @@ def _explained(
 def _printed(found: "Iterable[Explanation]", top: int) -> "Iterator[Explanation]":
     from rich.console import Console
 
-    from textstack.insight.explain.render import terminal
+    from textstack.explanations.terminal import terminal
 
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="replace")
@@ -156,7 +156,7 @@ def _printed_as_json(found: "Iterable[Explanation]") -> "Iterator[Explanation]":
 
 def _write_page(found: "Iterable[Explanation]", path: Path) -> None:
     from textstack.base.atomic import atomic_file
-    from textstack.insight.explain.render import page
+    from textstack.explanations.render import page
 
     with atomic_file(path) as draft, draft.open("w", encoding="utf-8") as file:
         file.writelines(page(found))

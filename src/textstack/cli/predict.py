@@ -17,7 +17,7 @@ def predict(
     like: Annotated[
         str | None, option("SAMPLE", "Copy this sample submission's columns and id order.")
     ] = None,
-    member: shared.Member = None,
+    member: shared.MemberName = None,
     keep: Annotated[bool, flag("--keep", "Keep the input's columns.")] = False,
     confidence: Annotated[bool, flag("--confidence", "Add the probability that the label is right.")] = False,
     top: Annotated[int, option("K", "Add the K likeliest classes.")] = 0,
@@ -42,13 +42,13 @@ def predict(
     """Predict each row of a table, in order."""
     import numpy as np
 
-    from textstack.base.kernels import compile_notice
-    from textstack.base.workers import workers_for
+    from textstack.base.placement import workers_for
     from textstack.cli.display import Display, table_lines
+    from textstack.io.options import ReadOptions
+    from textstack.kernels.compile import compile_notice
     from textstack.model.model import load
     from textstack.model.predictions import Predictor, Wanted
     from textstack.model.streaming import predict_file
-    from textstack.table.options import ReadOptions
 
     display, loaded = Display(), load(model)
     wanted = Wanted(member, proba, keep, confidence, top, abstain, threshold, min_precision, min_recall)
@@ -57,8 +57,9 @@ def predict(
     with compile_notice(display), workers_for(threads, cluster, display) as workers:
         rows, counts = predict_file(predictor, data, out, like, reading, display, workers)
 
-    if loaded.target.kind == "binary" and (min_precision or min_recall):
-        display.note(f"The threshold is {predictor.decision.thresholds.item():g}.")
+    rule = predictor.decision.describe()
+    if "threshold" in rule and (min_precision or min_recall):
+        display.note(f"The threshold is {rule['threshold']:g}.")
     shown = np.argsort(-counts, kind="stable")[:20]
     lines = [
         [loaded.classes[c], int(counts[c]), float(counts[c] / max(rows, 1)), float(loaded.shares[c])]

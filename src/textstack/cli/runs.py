@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from textstack.insight.runs import Run
+    from textstack.runs import RunRecord
 
 
 def runs(
@@ -20,7 +20,7 @@ def runs(
 ) -> None:
     """List the trainings started from this folder."""
     from textstack.base.errors import listed
-    from textstack.insight.runs import FILE_NAME, read_runs, record_leaderboard
+    from textstack.runs import FILE_NAME, read_runs, record_leaderboard
 
     if leaderboard:
         record_leaderboard(*leaderboard)
@@ -38,18 +38,18 @@ def runs(
         _show(table.runs)
 
 
-def _export(entries: "list[Run]", path: Path) -> None:
+def _export(entries: "list[RunRecord]", path: Path) -> None:
     import polars as pl
 
-    from textstack.insight.runs import Run
-    from textstack.table.write import write_table
+    from textstack.io.write import write_table
+    from textstack.runs import RunRecord
 
     rows = [asdict(run) | {"members": ",".join(run.members)} for run in entries]
-    frame = pl.DataFrame({field.name: [row[field.name] for row in rows] for field in fields(Run)})
+    frame = pl.DataFrame({field.name: [row[field.name] for row in rows] for field in fields(RunRecord)})
     write_table([frame], path, free_text=["data", "model", "members"])
 
 
-def _show(entries: "list[Run]") -> None:
+def _show(entries: "list[RunRecord]") -> None:
     from rich import box
     from rich.console import Console
     from rich.table import Column, Table

@@ -21,7 +21,7 @@ Data = Annotated[
 AsJson = Annotated[bool, flag("--json", "Print one JSON object on standard output.")]
 Label = Annotated[str | None, option("COL", "The column to predict.")]
 LabelSeparator = Annotated[str | None, option("CHAR", "What joins the labels of a multi-label cell.")]
-Member = Annotated[str | None, option("NAME", "Use one member or combiner instead of the stack.")]
+MemberName = Annotated[str | None, option("NAME", "Use one member or combiner instead of the stack.")]
 Threads = Annotated[
     int | None, typer.Option(metavar="N", min=1, help="Cores to use. Default: all.", show_default=False)
 ]

@@ -16,9 +16,9 @@ def thresholds(
     import polars as pl
 
     from textstack.cli.display import table_lines
+    from textstack.io.write import write_table
     from textstack.model.model import load
-    from textstack.table.frames import find_name
-    from textstack.table.write import write_table
+    from textstack.schema.frames import find_name
 
     sweep = load(model).sweep
     table = sweep.table()

@@ -63,7 +63,7 @@ def train(
 ) -> None:
     """Train and score a classifier, and write its folder."""
     given: dict[str, Any] = {
-        name: value for name, value in locals().items() if value is not None and value is not False
+        name: value for name, value in dict(locals()).items() if value is not None and value is not False
     }
     started = time.time()
     from textstack.base.options import Options, read_config

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from textstack.audit.alarms import serious
 from textstack.base.errors import TextstackError
-from textstack.base.kernels import compile_notice
 from textstack.base.options import Options
+from textstack.base.placement import workers_for
 from textstack.base.progress import Deadline
-from textstack.base.workers import workers_for
 from textstack.cli.display import Display, class_table, print_json, printable, table_lines
-from textstack.insight.audit.alarms import serious
-from textstack.insight.runs import record_run
-from textstack.pipeline.files import Saved, train_files
-from textstack.pipeline.run import Run
-from textstack.pipeline.warm import warm_up
+from textstack.kernels.compile import compile_notice
+from textstack.runs import record_run
+from textstack.training.files import Saved, train_files
+from textstack.training.run import Run
+from textstack.training.warm import warm_up
 
 _FILES = ("predictions.csv", "unlabelled.csv", "report.html")
 
@@ -31,7 +31,7 @@ def run_training(options: Options, started: float, as_json: bool) -> None:
             display.warn(finding)
         run.log.append(_scores(run))
         if not options.no_report:
-            from textstack.insight.report import Report, render
+            from textstack.report import Report, render
 
             try:
                 report = Report(render(run))
@@ -60,11 +60,7 @@ def run_training(options: Options, started: float, as_json: bool) -> None:
 
 def _record(saved: Saved, display: Display) -> None:
     run, model = saved.run, saved.run.model
-    counts = run.counts
-    precision, recall, f1 = (
-        float(values[model.target.positive]) if model.target.kind == "binary" else counts.macro(values)
-        for values in (counts.precision, counts.recall, counts.f1)
-    )
+    precision, recall, f1 = model.task.overall(run.counts)
     try:
         record_run(
             model=saved.folder,
@@ -91,7 +87,7 @@ def _scores(run: Run) -> str:
     ]
     parts = [
         table_lines(["member", model.metric, "spread", ""], rows),
-        class_table(run.counts.table(model.target.classes)),
+        class_table(run.counts.table(model.task.classes)),
     ]
     if run.options.repeats or run.options.order_by:
         parts.append(_split_table(run))

@@ -1,22 +1,13 @@
-"""Numbers, dates, categories and overlap ratios, as keys for linear models and as numbers for trees."""
+"""Numbers, dates and categories as arrays."""
 
 import unicodedata
 import zlib
-from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from textstack.base.kernels import kernel
-from textstack.base.stored import Stored
-from textstack.features.grams import Unit, gram_key
-from textstack.features.pairs import COUNTS, overlaps
-from textstack.features.sparse import Sparse
-from textstack.features.store import Features, Layout, Pair
-from textstack.features.text import mix
-from textstack.table.values import each
-
-_BINS = 16
+from textstack.features.store import Features, Layout
+from textstack.schema.values import each
 
 
 def measure_names(layout: Layout) -> list[str]:
@@ -42,63 +33,3 @@ def category_hashes(features: Features, column: str) -> np.ndarray:
 
 def _category_hash(value: str) -> int:
     return zlib.crc32(unicodedata.normalize("NFKC", value).casefold().encode())
-
-
-def _as_keys(values: np.ndarray) -> Sparse:
-    """One key per cell of `[rows, columns]` values from 0 up, distinct for each column and whole number."""
-    rows, width = values.shape
-    edges = np.arange(0, rows * width + 1, width)
-    keys = Sparse(edges[:-1], edges[1:], np.empty(rows * width, np.uint32), np.empty(rows * width, np.uint8))
-    _hash_cells(values.astype(np.uint64, order="C"), keys.indices, keys.values)
-    return keys
-
-
-@kernel
-def _hash_cells(values: np.ndarray, keys: np.ndarray, counts: np.ndarray) -> None:
-    for row in range(len(values)):
-        for column in range(values.shape[1]):
-            entry = row * values.shape[1] + column
-            keys[entry] = gram_key(mix(mix(np.uint64(0), np.uint64(column)), values[row, column]), 1)
-            counts[entry] = 1
-
-
-@dataclass(frozen=True, eq=False)
-class Cells(Stored):
-    """A key for each category, and for each measure's quantile at a coarse and a fine scale."""
-
-    edges: np.ndarray
-    """`[measures, bins - 1]`"""
-    title = "categories and ranges"
-
-    def keys(self, features: Features) -> Sparse:
-        cells = [features.get(category_hashes, column) for column in features.layout.categories]
-        for values, edges in zip(features.get(measures).T, self.edges, strict=True):
-            fine = np.where(np.isnan(values), _BINS, np.searchsorted(edges, values))
-            cells += [fine, fine // 4]
-        return _as_keys(np.column_stack(cells))
-
-
-def learn_cells(features: Features) -> Cells:
-    levels = np.arange(1, _BINS) / _BINS
-    known = [values[np.isfinite(values)] for values in features.get(measures).T]
-    edges = [np.quantile(values, levels) if len(values) else levels for values in known]
-    return Cells(np.array(edges).reshape(-1, _BINS - 1))
-
-
-@dataclass(frozen=True)
-class OverlapBins(Stored):
-    """A key for the bin of each of a pair's overlap ratios and counts."""
-
-    pair: Pair
-    unit: Unit
-    longest: int
-
-    @property
-    def title(self) -> str:
-        return f"{self.pair.first} ~ {self.pair.second}: overlap"
-
-    def keys(self, features: Features) -> Sparse:
-        found = features.get(overlaps, self.pair, self.unit, self.longest)
-        bins = found * 10
-        bins[..., :COUNTS] = np.log2(1 + found[..., :COUNTS]) * 2
-        return _as_keys(bins.reshape(len(bins), bins.shape[1] * bins.shape[2]))

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from textstack.base.kernels import kernel, subkernel
 from textstack.features.store import Features
+from textstack.kernels.compile import kernel, subkernel
 
 # A point is a Unicode code point in the low 21 bits, with these flags above it.
 CODE = (1 << 21) - 1

@@ -1,5 +1,6 @@
-"""Every member and combiner by name. A module is imported only when one of its members is asked for."""
+"""Every member by name. A module is imported only when one of its members is asked for."""
 
+from collections.abc import Collection
 from importlib import import_module
 from typing import Any
 
@@ -21,55 +22,49 @@ ZOO = (
     "softmax",
     "random",
 )
+_LINEAR = "members.linear.svm:Linear"
 _PAIR = {"unit": "words", "columns": ()}
 MEMBERS: dict[str, Entry] = {
-    "chars-nb": ("linear:Linear", {"unit": "chars", "scaling": "nb"}),
-    "chars-idf": ("linear:Linear", {"unit": "chars", "scaling": "idf", "longest": 3}),
-    "words-nb": ("linear:Linear", {"unit": "words", "scaling": "nb"}),
-    "words-idf": ("linear:Linear", {"unit": "words", "scaling": "idf", "gap": 2, "min_rows": 3}),
-    "words-presence": ("linear:Linear", {"unit": "words", "scaling": "nb", "longest": 1, "presence": True}),
-    "columns": ("linear:Linear", {"unit": "columns"}),
-    "pair-changes": ("linear:Linear", {**_PAIR, "scaling": "nb", "parts": ("unshared",)}),
-    "pair-overlap": ("linear:Linear", {**_PAIR, "longest": 1, "parts": ("unshared", "overlap")}),
-    "pair-masks": ("linear:Linear", {**_PAIR, "scaling": "nb", "parts": ("masked",)}),
-    "network": ("network:Network", {}),
-    "sequence": ("sequence:Sequence", {}),
-    "trees": ("trees:Trees", {}),
-    "wide": ("wide:Wide", {}),
-    "encoder": ("encoder:EncoderHead", {}),
-    "finetune": ("finetune:FineTune", {}),
-    "textcnn": ("textcnn:TextCNN", {}),
-    "word-vectors": ("word_vectors:WordVectors", {}),
-}
-COMBINERS: dict[str, Entry] = {
-    "linear": ("blend:LinearStacker", {}),
-    "vote": ("blend:SoftVote", {}),
-    "lightgbm": ("tree_stacker:TreeStacker", {}),
+    "chars-nb": (_LINEAR, {"unit": "chars", "scaling": "nb"}),
+    "chars-idf": (_LINEAR, {"unit": "chars", "scaling": "idf", "longest": 3}),
+    "words-nb": (_LINEAR, {"unit": "words", "scaling": "nb"}),
+    "words-idf": (_LINEAR, {"unit": "words", "scaling": "idf", "gap": 2, "min_rows": 3}),
+    "words-presence": (_LINEAR, {"unit": "words", "scaling": "nb", "longest": 1, "presence": True}),
+    "columns": (_LINEAR, {"unit": "columns"}),
+    "pair-changes": (_LINEAR, {**_PAIR, "scaling": "nb", "parts": ("unshared",)}),
+    "pair-overlap": (_LINEAR, {**_PAIR, "longest": 1, "parts": ("unshared", "overlap")}),
+    "pair-masks": (_LINEAR, {**_PAIR, "scaling": "nb", "parts": ("masked",)}),
+    "network": ("members.nets.network:Network", {}),
+    "sequence": ("members.nets.sequence:Sequence", {}),
+    "trees": ("members.trees.ngram_trees:Trees", {}),
+    "wide": ("members.trees.wide:Wide", {}),
+    "encoder": ("members.pretrained.frozen:EncoderHead", {}),
+    "finetune": ("members.pretrained.finetune:FineTune", {}),
+    "textcnn": ("members.pretrained.textcnn:TextCNN", {}),
+    "word-vectors": ("members.pretrained.word_vectors:WordVectors", {}),
 }
 
 
-def build_members(wishes: tuple[Any, ...], encoder: str | None = None) -> dict[str, Member]:
-    """From names, tables of `name`, `kind` and settings, scikit-learn classifiers, or (name, classifier)."""
+def build_members(
+    wishes: tuple[Any, ...], encoder: str | None = None, reserved: Collection[str] = ()
+) -> dict[str, Member]:
+    """From names, tables of `name`, `kind` and settings, scikit-learn classifiers, or (name, classifier).
+
+    A name that is taken, or `reserved`, gets a number.
+    """
     members: dict[str, Member] = {}
     for wish in wishes:
         if isinstance(wish, str | dict):
-            name, member = _build(wish, "member", MEMBERS, ZOO, encoder)
+            name, member = build(wish, "member", MEMBERS, ZOO, encoder)
         else:
             name, estimator = (
                 wish if isinstance(wish, tuple) and len(wish) == 2 else (type(wish).__name__, wish)
             )
-            member = _imported("zoo:estimator_member")(estimator)
-        taken = {*members, "stack", *COMBINERS}
+            member = _imported("members.zoo.member:estimator_member")(estimator)
+        taken = {*members, *reserved}
         names = (name if number == 1 else f"{name}-{number}" for number in range(1, len(taken) + 2))
         members[next(free for free in names if free not in taken)] = member
     return members
-
-
-def build_combiner(wish: Any, encoder: str | None = None) -> tuple[str, Member]:
-    """From a name, or a table of `name` and settings."""
-    if not isinstance(wish, str | dict):
-        raise TextstackError(f"The combiner is a name or a table with a name, not {wish!r}.")
-    return _build(wish, "combiner", COMBINERS, (), encoder)
 
 
 def reads_encoder(member: Member | type[Member]) -> bool:
@@ -77,7 +72,7 @@ def reads_encoder(member: Member | type[Member]) -> bool:
     return hasattr(member, "encoder")
 
 
-def _build(
+def build(
     wish: str | dict[str, Any], what: str, table: dict[str, Entry], zoo: tuple[str, ...], encoder: str | None
 ) -> tuple[str, Member]:
     settings = {"name": wish.strip()} if isinstance(wish, str) else dict(wish)
@@ -86,7 +81,7 @@ def _build(
     if not isinstance(kind, str):
         raise TextstackError(f'Each {what} table needs a name, such as name = "{next(iter(table))}".')
     if kind in zoo:
-        return str(name or kind), _imported("zoo:zoo_member")(kind, settings)
+        return str(name or kind), _imported("members.zoo.member:zoo_member")(kind, settings)
     if kind not in table:
         raise unknown(what, kind, [*table, *zoo])
     path, defaults = table[kind]
@@ -99,4 +94,4 @@ def _build(
 
 def _imported(path: str) -> Any:
     module, _, name = path.partition(":")
-    return getattr(import_module(f"textstack.members.{module}"), name)
+    return getattr(import_module(f"textstack.{module}"), name)

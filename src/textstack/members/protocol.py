@@ -10,9 +10,10 @@ from textstack.base.progress import Deadline, Reporter
 from textstack.base.stored import Stored
 from textstack.base.workers import Workers
 from textstack.features.store import Features, Layout
-from textstack.members.coverage import Coverage, coverage
-from textstack.members.validation import Split, Validation
-from textstack.table.labels import Target
+from textstack.tasks.classification import Classification
+from textstack.tasks.protocol import Task
+from textstack.validation.coverage import Coverage, find_coverage
+from textstack.validation.splits import CrossValidation, Split
 
 Shared = TypeVar("Shared")
 Part = TypeVar("Part")
@@ -23,16 +24,16 @@ class Job:
     """Everything that a member may use. Whatever sees `labels` must use only a split's fitted rows."""
 
     features: Features
-    target: Target
+    task: Task
     labels: np.ndarray
-    """Encoded as `Target` describes."""
-    validation: Validation
+    """Encoded as `Task` describes."""
+    cv: CrossValidation
     metric: str
     seed: int = 0
     workers: Workers = field(default_factory=Workers)
     reporter: Reporter = field(default_factory=Reporter)
     deadline: Deadline = field(default_factory=Deadline)
-    gaps: Coverage | None = None
+    coverage: Coverage | None = None
     """For a combiner, if the members' splits left some classes unmeasured."""
 
     def reading(self, scores: dict[str, np.ndarray]) -> "Job":
@@ -42,15 +43,22 @@ class Job:
 
 def second_level(job: Job, scores: dict[str, np.ndarray], entries: np.ndarray | None = None) -> Job:
     """The job of a combiner. Its rows are the out-of-fold entries of `job`, or those of `entries`."""
-    rows, validation = job.validation.over_entries(entries, job.seed)
-    gaps = coverage(job.target, job.labels, job.validation)
+    rows, validation = job.cv.over_entries(entries, job.seed)
+    coverage = find_coverage(job.task, job.labels, job.cv)
     if entries is not None:
-        gaps = gaps and replace(gaps, fair=gaps.fair[entries])
+        coverage = coverage and replace(coverage, fair=coverage.fair[entries])
         scores = {name: held[entries] for name, held in scores.items()}
     labels = job.labels if rows is None else job.labels[rows]
     return replace(
-        job, features=job.features.take(rows, scores), labels=labels, validation=validation, gaps=gaps
+        job, features=job.features.take(rows, scores), labels=labels, cv=validation, coverage=coverage
     )
+
+
+def check_member(member: "Member", job: Job) -> None:
+    """Raise `Unsuited` or `TextstackError` if the member cannot be fitted on this job."""
+    if not member.supports(job.task):
+        raise Unsuited(f"it cannot learn a {job.task.kind} label")
+    member.check(job)
 
 
 class Scorer(Stored):
@@ -60,8 +68,11 @@ class Scorer(Stored):
     """Light scorers are fastest on small batches, several at once. The others get large ones, in turn."""
 
     def scores(self, features: Features) -> np.ndarray:
-        """float32 `[rows, target.width]`: log-odds, log-probabilities or margins. The stack calibrates."""
+        """float32 `[rows, task.width]`: log-odds, log-probabilities or margins. The stack calibrates."""
         raise NotImplementedError
+
+    def check_use(self, layout: Layout, width: int) -> None:
+        """On loading: raise `Inconsistent` unless it reads this layout and gives `width` scores a row."""
 
     def reads(self, members: list[str]) -> tuple[str, ...]:
         """For a combiner: which of the members that it was given it needs in order to predict."""
@@ -69,11 +80,11 @@ class Scorer(Stored):
 
 
 @dataclass(frozen=True, eq=False)
-class Fitted(Stored):
+class FitResult(Stored):
     """A trained member."""
 
-    held_scores: np.ndarray
-    """float32 `[entries, width]`, in `Validation`'s entry order. NaN for splits that were not run."""
+    oof_scores: np.ndarray
+    """float32 `[entries, width]`, in `CrossValidation`'s entry order. NaN for splits that were not run."""
     scorer: Scorer
     importance: dict[str, float] = field(default_factory=dict)
     """Each named feature's share of the gain, averaged over splits, where the member knows it."""
@@ -90,10 +101,15 @@ class Unsuited(Exception):
 class Member:
     """A way to fit a model. Subclasses are frozen dataclasses whose fields are the user's settings."""
 
+    tasks: ClassVar[tuple[type[Task], ...]] = (Classification,)
+    """The kinds of target that it can learn. For any other, it is left out with a warning."""
     light: ClassVar[bool] = False
     """Light members do their work through `job.workers` in little memory, so several run at once."""
     shrinks: ClassVar[bool] = False
     """Whether it makes itself smaller to meet a deadline. Otherwise it is started only if there is time."""
+
+    def supports(self, task: Task) -> bool:
+        return isinstance(task, self.tasks)
 
     def check(self, job: Job) -> None:
         """Raise `Unsuited` or `TextstackError` quickly, before any member starts, if `fit` cannot work."""
@@ -110,7 +126,7 @@ class Member:
         """Settings worth tuning, as (low, high) on a log scale. Integer bounds mean an integer setting."""
         return {}
 
-    def fit(self, job: Job) -> Fitted:
+    def fit(self, job: Job) -> FitResult:
         """Fit every split. Past `job.deadline`, return what is usable or raise `OutOfTime`."""
         raise NotImplementedError
 
@@ -123,8 +139,8 @@ def fit_splits(
     Returns the scores in entry order, and the models of the splits that ship. With `refit`, that is one
     model, fitted on all rows.
     """
-    several = sum(split.ships for split in job.validation.splits) > 1
-    validation = job.validation.refitted() if refit and several else job.validation
+    several = sum(split.ships for split in job.cv.splits) > 1
+    validation = job.cv.refitted() if refit and several else job.cv
     splits = validation.splits
     results = job.workers.map(fit, shared, splits)
     held = validation.gather([scores for scores, _ in results]).astype(np.float32, copy=False)

@@ -10,7 +10,7 @@ _FITTING_SHARE = 0.8
 
 
 def seconds_a_split(job: Job) -> float:
-    waves = math.ceil(len(job.validation.splits) / job.workers.slots)
+    waves = math.ceil(len(job.cv.splits) / job.workers.slots)
     return _FITTING_SHARE * job.deadline.left / waves
 
 

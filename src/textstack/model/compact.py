@@ -4,8 +4,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from textstack.base.errors import TextstackError
-from textstack.model.folder import DESCRIPTION, WEIGHTS
-from textstack.model.model import STACK, Model, load
+from textstack.model.format.folder import DESCRIPTION, WEIGHTS
+from textstack.model.model import Model, load
+from textstack.stacking.head import STACK
 
 
 def compact(model: Model) -> Model:

@@ -2,7 +2,6 @@
 
 import os
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -12,20 +11,18 @@ import polars as pl
 
 from textstack.base.errors import TextstackError, unknown
 from textstack.base.progress import Reporter
-from textstack.base.stored import Stored
+from textstack.base.stored import Stored, require, require_array
 from textstack.base.workers import Workers
 from textstack.features.store import Features, Layout
 from textstack.members.protocol import Scorer
-from textstack.model import folder as model_folder
-from textstack.table.frames import as_frame, as_labels, find_column
-from textstack.table.labels import Target
-from textstack.table.schema import Schema
-from textstack.training.decision import Decision, per_class
-from textstack.training.metrics import evaluation
-from textstack.training.stack import Head
-from textstack.training.sweep import Sweep
+from textstack.model.format import folder as model_folder
+from textstack.schema.columns import FEATURE_ROLES, Schema
+from textstack.schema.frames import as_frame, as_labels, find_column
+from textstack.stacking.head import STACK, Head
+from textstack.tasks.protocol import Decision, Task
+from textstack.tasks.sweep import Sweep
+from textstack.tasks.thresholds import ThresholdDecision
 
-STACK = "stack"
 _BATCH_BYTES = 4_000_000
 """Texts are scored this much at a time, so that memory does not grow with the table."""
 _SMALL_BYTES = 500_000
@@ -39,7 +36,7 @@ class Model(Stored):
 
     schema: Schema
     layout: Layout
-    target: Target
+    task: Task
     metric: str
     scorers: dict[str, Scorer]
     heads: dict[str, Head]
@@ -51,19 +48,38 @@ class Model(Stored):
     facts: dict[str, Any]
     """What training found: scores, times, importance and library versions."""
 
+    def check(self) -> None:
+        task, layout = self.task, self.layout
+        by_role = layout.texts, layout.categories, layout.numbers, layout.dates
+        require(by_role == tuple(map(self.schema.named, FEATURE_ROLES)), "the schema's columns in the layout")
+        require(self.metric in task.metrics, "a metric of the task")
+        require(STACK in self.heads, "a head for the stack")
+        require({"cv_score", "members"} <= self.facts.keys(), "the scores of training")
+        require_array("shares", self.shares, np.floating, len(task.classes))
+        require(len(self.sweep.names) == task.width, "a sweep for each score")
+        require(len(self.confidences.names) == 1, "one sweep of confidences")
+        for head in self.heads.values():
+            require(head.decision.task == task, "one task in all heads")
+            require(set(head.members) <= self.scorers.keys(), "a scorer for each member that a head reads")
+        for scorer in [
+            *self.scorers.values(),
+            *(step for head in self.heads.values() for step in head.steps),
+        ]:
+            scorer.check_use(layout, task.width)
+
     def __repr__(self) -> str:
         score = f"{self.metric} {self.facts['cv_score']:.4f}"
-        return f"<textstack.Model of {self.target.name!r}: {len(self.classes)} classes, {score}>"
+        return f"<textstack.Model of {self.task.label!r}: {len(self.classes)} classes, {score}>"
 
     @property
     def classes(self) -> list[str]:
         """In the order of `predict_proba`'s columns."""
-        return list(self.target.classes)
+        return list(self.task.classes)
 
-    @cached_property
+    @property
     def classes_(self) -> np.ndarray:
         """The classes in the type that they had in training."""
-        return self.target.values()
+        return self.task.values()
 
     @property
     def columns(self) -> dict[str, str]:
@@ -72,19 +88,17 @@ class Model(Stored):
 
     def predict_proba(self, X: Any, member: str | None = None) -> np.ndarray:
         """float64 `[rows, classes]`. Rows sum to 1, except for multi-label."""
-        return per_class(self.target, self.chances(self.prepare(X), member))
+        return self.task.per_class(self.probabilities(self.prepare(X), member))
 
     def predict(self, X: Any, member: str | None = None, **rule: float | None) -> np.ndarray:
         """Each row's label or labels, in the form that they had in training. `rule` is as for `decision`."""
-        predicted = self.decision(member, **rule).apply(self.chances(self.prepare(X), member))
-        if self.target.kind != "multilabel":
-            return self.classes_[predicted]
-        return np.fromiter(self.target.decode(predicted).to_list(), object, len(predicted))
+        predicted = self.decision(member, **rule).apply(self.probabilities(self.prepare(X), member))
+        return self.task.decode_array(predicted)
 
     def evaluate(self, X: Any, y: Any = None, member: str | None = None) -> dict[str, Any]:
         """Scores on labelled rows. Without `y`, the label is the column of `X` that has its training name."""
         frame = as_frame(X)
-        labels = frame.get_column(find_column(self.target.name, frame.columns)) if y is None else as_labels(y)
+        labels = frame.get_column(find_column(self.task.label, frame.columns)) if y is None else as_labels(y)
         if len(labels) != frame.height:
             raise TextstackError(f"There are {frame.height:,} rows but {len(labels):,} labels.")
         return self.evaluate_prepared(self.prepare(frame), labels, member)
@@ -92,13 +106,12 @@ class Model(Stored):
     def evaluate_prepared(
         self, prepared: pl.DataFrame, labels: pl.Series, member: str | None
     ) -> dict[str, Any]:
-        chances = self.chances(prepared, member)
-        return evaluation(
-            self.target,
+        probabilities = self.probabilities(prepared, member)
+        return self.task.evaluation(
             self.metric,
-            self.target.encode(labels),
-            chances,
-            self.decision(member).apply(chances),
+            self.task.encode(labels),
+            probabilities,
+            self.decision(member).apply(probabilities),
         )
 
     def save(self, folder: str | os.PathLike[str]) -> None:
@@ -108,10 +121,10 @@ class Model(Stored):
 
     def describe(self) -> dict[str, Any]:
         """The content of `model.json`."""
-        target = self.target
+        task = self.task
         return {
-            "label": target.name,
-            "kind": target.kind,
+            "label": task.label,
+            "kind": task.kind,
             "classes": self.classes,
             "columns": self.columns,
             "pairs": [vars(pair) for pair in self.layout.pairs],
@@ -139,7 +152,7 @@ class Model(Stored):
             return tuned
         if len(asked) > 1:
             raise TextstackError("Give only one of --threshold, --min-precision and --min-recall.")
-        if self.target.kind == "multiclass":
+        if not isinstance(tuned, ThresholdDecision):
             raise TextstackError(
                 f"A threshold needs a binary or multi-label model, and this one has {len(self.classes)} "
                 "classes. To answer only where it is sure, use --abstain."
@@ -147,7 +160,7 @@ class Model(Stored):
         if threshold is not None:
             if not 0 <= threshold <= 1:
                 raise TextstackError(f"A threshold is a probability from 0 to 1, not {threshold}.")
-            return replace(tuned, thresholds=np.full(self.target.width, threshold))
+            return replace(tuned, thresholds=np.full(self.task.width, threshold))
         if member not in (None, STACK):
             raise TextstackError(
                 "Precision and recall were measured for the stack. With --member, use --threshold."
@@ -158,16 +171,16 @@ class Model(Stored):
         """The feature columns, read as in training."""
         return self.schema.prepare(as_frame(X), where, reporter)
 
-    def chances(
+    def probabilities(
         self, prepared: pl.DataFrame, member: str | None = None, workers: Workers | None = None
     ) -> np.ndarray:
         """float64 `[rows, width]` probabilities for prepared rows."""
-        return self.chances_of(prepared, [member or STACK], workers)[0]
+        return self.probabilities_of(prepared, [member or STACK], workers)[0]
 
-    def chances_of(
+    def probabilities_of(
         self, prepared: pl.DataFrame, members: list[str], workers: Workers | None = None
     ) -> list[np.ndarray]:
-        """`chances` for several heads, scoring each member once."""
+        """`probabilities` for several heads, scoring each member once."""
         heads = [self.head(member) for member in members]
         needed = dict.fromkeys(name for head in heads for name in head.members)
         workers = workers or Workers()
@@ -175,10 +188,10 @@ class Model(Stored):
         for rows in self._batches(prepared, _BATCH_BYTES):
             features = Features(rows, self.layout, workers)
             scores = self._scores(features, list(needed))
-            found.append([head.chances(features, scores) for head in heads])
+            found.append([head.probabilities(features, scores) for head in heads])
         if len(found) == 1:
             return found[0]
-        empty = np.empty((0, self.target.width))
+        empty = np.empty((0, self.task.width))
         return [np.concatenate([empty, *(batch[head] for batch in found)]) for head in range(len(heads))]
 
     def _scores(self, features: Features, names: list[str]) -> dict[str, np.ndarray]:
@@ -201,7 +214,7 @@ class Model(Stored):
         """Equal slices of up to about `size` bytes: as many for each thread, if they are worth sharing."""
         if prepared.height < 2:
             return [prepared] * prepared.height
-        sizes = np.full(prepared.height, 16 + self.target.width // 8)
+        sizes = np.full(prepared.height, 16 + self.task.width // 8)
         for name in self.layout.texts:
             sizes += prepared.get_column(name).alias("").str.len_bytes().to_numpy()
         ends = sizes.cumsum()

@@ -9,11 +9,10 @@ import polars as pl
 from textstack.base.errors import TextstackError
 from textstack.base.progress import Reporter
 from textstack.base.workers import Workers
-from textstack.model.model import STACK, Model
-from textstack.table.frames import distinct_names, loose
-from textstack.table.labels import Target
-from textstack.training.decision import Decision, per_class
-from textstack.training.sweep import confidence
+from textstack.model.model import Model
+from textstack.schema.frames import distinct_names, loose
+from textstack.stacking.head import STACK
+from textstack.tasks.protocol import Decision, Task
 
 
 @dataclass(frozen=True)
@@ -64,7 +63,7 @@ class Predictor:
     def free_text(self, predictions: pl.DataFrame) -> list[str]:
         """The columns that `--keep` copied, other than the id."""
         ids = self.model.schema.ids(predictions)
-        made = ("confidence", self.model.target.name, *(f"top_{rank + 1}" for rank in range(self.wanted.top)))
+        made = ("confidence", self.model.task.label, *(f"top_{rank + 1}" for rank in range(self.wanted.top)))
         kept = predictions.columns if self.wanted.keep else []
         return [name for name in kept if name not in made and (ids is None or loose(name) != loose(ids.name))]
 
@@ -72,30 +71,32 @@ class Predictor:
         self, frame: pl.DataFrame, reporter: Reporter | None = None, workers: Workers | None = None
     ) -> tuple[pl.DataFrame, np.ndarray]:
         """One row for each row of `frame`, and how many were given each class."""
-        model, wanted, target = self.model, self.wanted, self.model.target
-        chances = model.chances(model.prepare(frame, self.where, reporter), wanted.member, workers)
-        predicted = self.decision.apply(chances)
-        sure = confidence(target, chances, predicted)
+        model, wanted, task = self.model, self.wanted, self.model.task
+        probabilities = model.probabilities(
+            model.prepare(frame, self.where, reporter), wanted.member, workers
+        )
+        predicted = self.decision.apply(probabilities)
+        sure = task.confidence(predicted, probabilities)
         answered = sure >= self.least_confidence
-        labels = target.decode(predicted)
+        labels = task.decode(predicted)
         columns = [labels if answered.all() else labels.alias("").scatter(np.flatnonzero(~answered), None)]
-        columns[0] = columns[0].alias(target.name)
+        columns[0] = columns[0].alias(task.label)
         if wanted.confidence or wanted.abstain is not None:
             columns.append(pl.Series("confidence", sure))
         if wanted.top:
-            columns += _top(target, per_class(target, chances), wanted.top)
+            columns += _top(task, task.per_class(probabilities), wanted.top)
         if wanted.proba:
-            columns += probability_columns(target, chances)
+            columns += probability_columns(task, probabilities)
         ids = model.schema.ids(frame)
         given = frame.get_columns() if wanted.keep else [] if ids is None else [ids]
-        counts = per_class(target, target.indicators(predicted[answered])).sum(axis=0, dtype=np.int64)
+        counts = task.per_class(task.truth(predicted[answered])).sum(axis=0, dtype=np.int64)
         return table(given, columns), counts
 
 
-def probability_columns(target: Target, chances: np.ndarray, prefix: str = "") -> list[pl.Series]:
-    by_class = per_class(target, chances).T
+def probability_columns(task: Task, probabilities: np.ndarray, prefix: str = "") -> list[pl.Series]:
+    by_class = task.per_class(probabilities).T
     return [
-        pl.Series(f"{prefix}p_{name}", values) for name, values in zip(target.classes, by_class, strict=True)
+        pl.Series(f"{prefix}p_{name}", values) for name, values in zip(task.classes, by_class, strict=True)
     ]
 
 
@@ -112,11 +113,11 @@ def table(given: list[pl.Series], made: list[pl.Series]) -> pl.DataFrame:
     return pl.DataFrame(kept + [column.alias(name) for column, name in zip(made, names, strict=True)])
 
 
-def _top(target: Target, chances: np.ndarray, count: int) -> list[pl.Series]:
-    order = np.argsort(-chances, axis=1, kind="stable")[:, :count]
-    classes = pl.Series(target.classes)
+def _top(task: Task, probabilities: np.ndarray, count: int) -> list[pl.Series]:
+    order = np.argsort(-probabilities, axis=1, kind="stable")[:, :count]
+    classes = pl.Series(task.classes)
     columns = []
     for rank, positions in enumerate(order.T, 1):
         columns.append(classes.gather(positions).alias(f"top_{rank}"))
-        columns.append(pl.Series(f"top_{rank}_p", chances[np.arange(len(chances)), positions]))
+        columns.append(pl.Series(f"top_{rank}_p", probabilities[np.arange(len(probabilities)), positions]))
     return columns

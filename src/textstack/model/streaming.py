@@ -13,19 +13,19 @@ from textstack.base.atomic import check_not_input
 from textstack.base.errors import TextstackError
 from textstack.base.progress import Reporter
 from textstack.base.workers import Workers
+from textstack.io.options import ReadOptions
+from textstack.io.read import read_batches, read_table
+from textstack.io.submission import check_like, ids_for, like
+from textstack.io.write import write_table
 from textstack.model.model import Model
 from textstack.model.predictions import Predictor
-from textstack.table.options import ReadOptions
-from textstack.table.read import read_batches, read_table
-from textstack.table.submission import check_like, ids_for, like
-from textstack.table.write import write_table
 
 _CELLS_AT_ONCE = 2_000_000
 
 
 def batches(model: Model, data: str, reading: ReadOptions, reporter: Reporter) -> Iterator[pl.DataFrame]:
     """The rows of a file to predict."""
-    rows = min(50_000, _CELLS_AT_ONCE // model.target.width)
+    rows = min(50_000, _CELLS_AT_ONCE // model.task.width)
     return read_batches(data, reading, model.schema.features, rows, reporter)
 
 
@@ -74,8 +74,8 @@ def predict_file(
     whole = pl.concat([first, *parts], how="vertical_relaxed")
     found = [part.to_frame() for part in ids if part is not None]
     every = pl.concat(found, how="vertical_relaxed").to_series() if len(found) == len(ids) else None
-    reporter.note(check_like(shape, every, model.target, whole.height, model.metric))
-    return write_table([like(shape, whole, every, model.target, model.metric)], out), counts
+    reporter.note(check_like(shape, every, model.task, whole.height, model.metric))
+    return write_table([like(shape, whole, every, model.task, model.metric)], out), counts
 
 
 def _batch(

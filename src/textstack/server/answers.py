@@ -6,11 +6,10 @@ from typing import Any
 import polars as pl
 
 from textstack.base.errors import TextstackError
-from textstack.insight.explain import Explainer
-from textstack.insight.explain.render import fragment
+from textstack.explanations import Explainer
+from textstack.explanations.render import fragment
 from textstack.model.model import Model
 from textstack.server import rows
-from textstack.training.decision import per_class
 
 _SAMPLE = {"text": "Warm up, 预热.", "category": "a", "number": 1, "date": "2024-12-31"}
 
@@ -41,11 +40,11 @@ def _prepared(model: Model, body: bytes) -> pl.DataFrame | TextstackError:
 
 
 def _scored(model: Model, prepared: pl.DataFrame) -> list[dict[str, Any]]:
-    chances = model.chances(prepared)
-    labels = model.target.decode(model.decision().apply(chances)).to_list()
+    probabilities = model.probabilities(prepared)
+    labels = model.task.decode(model.decision().apply(probabilities)).to_list()
     return [
-        {"label": label, "probabilities": dict(zip(model.target.classes, row, strict=True))}
-        for label, row in zip(labels, per_class(model.target, chances).tolist(), strict=True)
+        {"label": label, "probabilities": dict(zip(model.task.classes, row, strict=True))}
+        for label, row in zip(labels, model.task.per_class(probabilities).tolist(), strict=True)
     ]
 
 

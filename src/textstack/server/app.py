@@ -13,11 +13,11 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from textstack.base.errors import TextstackError
+from textstack.base.limits import MEGABYTE
 from textstack.model.model import Model
 from textstack.server import answers, rows
 from textstack.server.batcher import Batcher
 from textstack.server.openapi import document
-from textstack.table.limits import MEGABYTE
 
 _SMALL_BYTES = 8_000
 _LONG_AT_ONCE = 2
@@ -77,8 +77,8 @@ async def _fixed(content: bytes, kind: str, request: Request) -> Response:
 def _health(model: Model) -> dict[str, Any]:
     return {
         "status": "ok",
-        "label": model.target.name,
-        "kind": model.target.kind,
+        "label": model.task.label,
+        "kind": model.task.kind,
         "classes": model.classes,
         "columns": [{"name": name, "role": model.columns[name]} for name in model.schema.features],
     }

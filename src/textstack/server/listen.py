@@ -8,8 +8,8 @@ from contextlib import suppress
 import uvicorn
 
 from textstack.base.errors import TextstackError
-from textstack.base.kernels import compile_notice
 from textstack.base.progress import Reporter
+from textstack.kernels.compile import compile_notice
 from textstack.model.model import Model
 from textstack.server.app import make_app
 

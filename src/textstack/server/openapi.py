@@ -6,11 +6,11 @@ It is plain data, because FastAPI's generator drops or misreads property names s
 from typing import Any
 
 from textstack import __version__
-from textstack.insight.explain.explainer import METHODS
+from textstack.explanations.explainer import METHODS
 from textstack.model.model import Model
 from textstack.server import answers, rows
 
-Schema = dict[str, Any]
+JsonSchema = dict[str, Any]
 
 _STRING, _NUMBER, _INTEGER = ({"type": name} for name in ("string", "number", "integer"))
 _CELLS = {
@@ -21,13 +21,13 @@ _CELLS = {
 }
 
 
-def document(model: Model) -> Schema:
+def document(model: Model) -> JsonSchema:
     refusals = {
         "413": _response("The body or the number of rows is over the limit.", _named("Refusal")),
         "422": _response("A row cannot be read.", _named("Refusal")),
     }
 
-    def post(name: str, summary: str, body: Schema, key: str, item: str) -> Schema:
+    def post(name: str, summary: str, body: JsonSchema, key: str, item: str) -> JsonSchema:
         content = {"schema": body, "example": {"rows": [answers.sample_row(model)]}}
         found = _response("One for each row, in order.", _object({key: _array(_named(item))}))
         return {
@@ -45,7 +45,7 @@ def document(model: Model) -> Schema:
     ready = _response("The model is ready.", _object({"status": {"const": "ok"}}))
     return {
         "openapi": "3.1.0",
-        "info": {"title": f"textstack: {model.target.name}", "version": __version__},
+        "info": {"title": f"textstack: {model.task.label}", "version": __version__},
         "paths": {
             "/predict": post("predict", "Labels and probabilities", to_predict, "predictions", "Prediction"),
             "/explain": post(
@@ -57,12 +57,9 @@ def document(model: Model) -> Schema:
     }
 
 
-def _schemas(model: Model) -> Schema:
-    target, roles = model.target, model.columns
-    label: Schema = {"enum": model.classes_.tolist()}
-    if target.kind == "multilabel":
-        joined = {**_STRING, "description": f'The labels, joined by "{target.separator}".'}
-        label = _array(label) if target.separator is None else joined
+def _schemas(model: Model) -> JsonSchema:
+    task, roles = model.task, model.columns
+    label = task.json_schema()
     span = _object({"start": _INTEGER, "end": _INTEGER, "text": _STRING, "weight": _NUMBER})
     value = {"type": ["string", "number", "null"]}
     part = {"column": _STRING, "role": _STRING, "value": value, "weight": _NUMBER, "spans": _array(span)}
@@ -74,7 +71,7 @@ def _schemas(model: Model) -> Schema:
             }
         ),
         "Prediction": _object(
-            {"label": label, "probabilities": _object(dict.fromkeys(target.classes, _NUMBER))}
+            {"label": label, "probabilities": _object(dict.fromkeys(task.classes, _NUMBER))}
         ),
         "Explanation": _object(
             {
@@ -92,17 +89,17 @@ def _schemas(model: Model) -> Schema:
     }
 
 
-def _object(properties: Schema) -> Schema:
+def _object(properties: JsonSchema) -> JsonSchema:
     return {"type": "object", "properties": properties, "required": list(properties)}
 
 
-def _array(items: Schema, **limits: int) -> Schema:
+def _array(items: JsonSchema, **limits: int) -> JsonSchema:
     return {"type": "array", "items": items, **limits}
 
 
-def _named(name: str) -> Schema:
+def _named(name: str) -> JsonSchema:
     return {"$ref": f"#/components/schemas/{name}"}
 
 
-def _response(description: str, schema: Schema) -> Schema:
+def _response(description: str, schema: JsonSchema) -> JsonSchema:
     return {"description": description, "content": {"application/json": {"schema": schema}}}

@@ -7,11 +7,11 @@ from typing import Any
 import polars as pl
 
 from textstack.base.errors import TextstackError, listed
+from textstack.base.limits import MEGABYTE
 from textstack.model.model import Model
-from textstack.table import values
-from textstack.table.frames import as_frame, find_column
-from textstack.table.limits import MEGABYTE
-from textstack.table.schema import FEATURE_ROLES, Column
+from textstack.schema import values
+from textstack.schema.columns import FEATURE_ROLES, Column
+from textstack.schema.frames import as_frame, find_column
 
 BODY_BYTES = 10 * MEGABYTE
 EXPLAINED_ROWS = 100
@@ -56,7 +56,7 @@ def prepare(model: Model, rows: list[Any]) -> pl.DataFrame:
     prepared = model.prepare(as_frame(cells))
     for name in model.layout.dates:
         for number, (cell, days) in enumerate(zip(cells[name], prepared.get_column(name), strict=True)):
-            if days is None and not values.is_gap(cell or ""):
+            if days is None and not values.is_missing(cell or ""):
                 raise _unreadable(number, name, cell, "a date such as 2024-12-31")
     return prepared
 
@@ -85,7 +85,7 @@ def _cell(column: Column, value: Any, number: int) -> str | float | None:
     if isinstance(value, bool):
         return float(value)
     read = values.number(spelt, column.decimal if isinstance(value, str) else ".")
-    if (read is None and not values.is_gap(spelt)) or not math.isfinite(read or 0):
+    if (read is None and not values.is_missing(spelt)) or not math.isfinite(read or 0):
         raise _unreadable(number, column.name, value, "a number")
     return read
 

@@ -1,1 +1,1 @@
-"""From a table and options to a model: folds, the plan, the stack and its score."""
+"""One run, from a table and options to a model folder."""

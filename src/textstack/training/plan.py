@@ -9,12 +9,11 @@ import numpy as np
 from textstack.base.errors import TextstackError, listed
 from textstack.base.progress import Deadline, OutOfTime, Reporter
 from textstack.features.store import Features
-from textstack.members.blend import LinearStacker, probabilities
 from textstack.members.catalog import build_members
-from textstack.members.protocol import Fitted, Job, Member, Unsuited, second_level
-from textstack.training.folds import k_fold
-from textstack.training.metrics import log_losses
+from textstack.members.linear.blend import LinearStacker
+from textstack.members.protocol import FitResult, Job, Member, Unsuited, check_member, second_level
 from textstack.training.resume import Checkpoints
+from textstack.validation.folds import k_fold
 
 _HOLDOUT_GAIN = 0.03
 """The share of the log loss that a member must remove to be worth a stack of fewer rows."""
@@ -42,16 +41,16 @@ class Runner:
         at_once: int = 64,
     ) -> None:
         self.job, self.members, self.checkpoints, self.at_once = job, members, checkpoints, at_once
-        self.fitted: dict[str, Fitted] = {}
+        self.fitted: dict[str, FitResult] = {}
         self.seconds: dict[str, float] = {}
         self.failures: dict[str, Exception] = {}
 
-    def run(self) -> dict[str, Fitted]:
+    def run(self) -> dict[str, FitResult]:
         """The members that finished, in the order in which they were given."""
         names = []
         for name, member in self.members.items():
             try:
-                member.check(self.job)
+                check_member(member, self.job)
                 names.append(name)
             except Unsuited as reason:
                 self._failed(name, reason)
@@ -122,7 +121,7 @@ class Runner:
 
     def _drop_costly_holdouts(self) -> None:
         """A member that scored only some splits makes the stack learn from those alone, so it must pay."""
-        held = {name: member.held_scores for name, member in self.fitted.items()}
+        held = {name: member.oof_scores for name, member in self.fitted.items()}
         whole = {name: scores for name, scores in held.items() if not np.isnan(scores[:, 0]).any()}
         partial = [name for name in held if name not in whole]
         if not whole or not partial:
@@ -162,7 +161,7 @@ class Runner:
                 self.job.reporter.note(f'"{name}" is taken from an interrupted run.')
             else:
                 fitted = member.fit(replace(self.job, deadline=deadline))
-                held = fitted.held_scores
+                held = fitted.oof_scores
                 if np.isinf(held).any() or np.isnan(held[:, 0]).all():
                     raise Unsuited("its scores are not finite")
                 if self.checkpoints:
@@ -192,20 +191,18 @@ def _reason(error: Exception) -> str:
 def _blend_losses(job: Job, scores: dict[str, np.ndarray], entries: np.ndarray | None = None) -> np.ndarray:
     """Each entry's log loss under the cross-fitted linear stacker."""
     second = second_level(job, scores, entries)
-    blended = LinearStacker().fit(second).held_scores
-    return log_losses(job.target, second.labels, probabilities(blended, job.target.kind))
+    blended = LinearStacker().fit(second).oof_scores
+    return job.task.losses(second.labels, job.task.link.probabilities(blended))
 
 
 def sample_job(job: Job, rows: int) -> Job:
     """A small job on some of the rows, with its own cache and three folds, that says nothing."""
     chosen = np.sort(np.random.default_rng(job.seed).permutation(len(job.labels))[:rows])
     features = Features(job.features.frame[chosen], job.features.layout, job.workers, training=True)
-    groups = job.validation.groups[chosen]
+    groups = job.cv.groups[chosen]
     groups = groups if groups.min() < groups.max() else np.arange(len(chosen))
-    validation = k_fold(job.labels[chosen], groups, 3, job.seed)
-    return replace(
-        job, features=features, labels=job.labels[chosen], validation=validation, reporter=Reporter()
-    )
+    validation = k_fold(job.task.strata(job.labels[chosen]), groups, 3, job.seed)
+    return replace(job, features=features, labels=job.labels[chosen], cv=validation, reporter=Reporter())
 
 
 class _Trials:
@@ -214,8 +211,8 @@ class _Trials:
     def __init__(self, job: Job, base: dict[str, Member]) -> None:
         self.job = job
         self.sample = sample_job(job, min(_TRIAL_ROWS, max(len(job.labels) // 6, 60)))
-        self.base = {name: member.fit(self.sample).held_scores for name, member in base.items()}
-        fits = [sum(len(split.fitted) for split in each.validation.splits) for each in (job, self.sample)]
+        self.base = {name: member.fit(self.sample).oof_scores for name, member in base.items()}
+        fits = [sum(len(split.train_rows) for split in each.cv.splits) for each in (job, self.sample)]
         self.growth = fits[0] / fits[1]
 
     def step(self, name: str, member: Member) -> Step:
@@ -226,7 +223,7 @@ class _Trials:
             if seconds is not None and seconds * len(self.sample.labels) / len(self.job.labels) > budget:
                 return Step(name, seconds, None)
             started = time.perf_counter()
-            held = member.fit(replace(self.sample, deadline=Deadline.after(2 * budget))).held_scores
+            held = member.fit(replace(self.sample, deadline=Deadline.after(2 * budget))).oof_scores
             cut_short = time.perf_counter() - started > 1.5 * budget
             gain = (
                 None if cut_short or np.isnan(held).any() else 1 - self._loss({name: held}) / self._loss({})
@@ -239,6 +236,6 @@ class _Trials:
         )
 
     def _loss(self, extra: dict[str, np.ndarray]) -> float:
-        target = self.sample.target
-        scores = self.base | extra or {"": np.zeros((len(self.sample.labels), target.width), np.float32)}
+        task = self.sample.task
+        scores = self.base | extra or {"": np.zeros((len(self.sample.labels), task.width), np.float32)}
         return float(_blend_losses(self.sample, scores).mean())

@@ -8,11 +8,12 @@ from functools import cached_property
 from pathlib import Path
 
 from textstack import __version__
-from textstack.base.archive import read_archive, write_archive
 from textstack.base.atomic import atomic_file
 from textstack.base.cache import cache_folder
 from textstack.base.errors import TextstackError
-from textstack.members.protocol import Fitted, Job, Member
+from textstack.members.protocol import FitResult, Job, Member
+from textstack.model.format.archive import read_archive, write_archive
+from textstack.model.format.types import UnknownType
 
 WORTH_KEEPING = 3.0
 """Seconds."""
@@ -29,13 +30,13 @@ class Checkpoints:
     @cached_property
     def _folder(self) -> Path:
         job = self._job
-        facts = (__version__, job.features.layout, job.target, job.metric, job.seed, self._time_limit)
+        facts = (__version__, job.features.layout, job.task, job.metric, job.seed, self._time_limit)
         digest = hashlib.sha256(repr(facts).encode())
         arrays = [job.features.column(name).hash().to_numpy() for name in job.features.frame.columns]
-        for array in [*arrays, job.labels, job.validation.groups]:
+        for array in [*arrays, job.labels, job.cv.groups]:
             digest.update(array.tobytes())
-        for split in job.validation.splits:
-            digest.update(split.fitted.tobytes() + b"|" + split.held.tobytes())
+        for split in job.cv.splits:
+            digest.update(split.train_rows.tobytes() + b"|" + split.validation_rows.tobytes())
         return self._root / digest.hexdigest()[:32]
 
     def _file(self, member: Member) -> Path:
@@ -44,13 +45,13 @@ class Checkpoints:
     def _any(self) -> bool:
         return any(self._root.glob("*"))
 
-    def load(self, member: Member) -> Fitted | None:
-        with suppress(OSError, ValueError):
+    def load(self, member: Member) -> FitResult | None:
+        with suppress(OSError, ValueError, UnknownType):
             if self._any() and self._file(member).exists():
                 return read_archive(self._file(member))
         return None
 
-    def keep(self, member: Member, fitted: Fitted, seconds: float) -> None:
+    def keep(self, member: Member, fitted: FitResult, seconds: float) -> None:
         """A checkpoint is a convenience: failing to write one does not stop the run."""
         if seconds >= WORTH_KEEPING and not member.light:
             with suppress(OSError, TypeError, TextstackError), atomic_file(self._file(member)) as draft:

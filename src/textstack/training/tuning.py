@@ -9,10 +9,10 @@ import numpy as np
 from textstack.base.blas import one_blas_thread
 from textstack.base.progress import Deadline, OutOfTime, Reporter
 from textstack.features.store import Layout
-from textstack.members.blend import probabilities
-from textstack.members.protocol import Fitted, Job, MeanScorer, Member
-from textstack.members.tree_stacker import blend_of
-from textstack.members.validation import Split, Validation
+from textstack.members.protocol import FitResult, Job, MeanScorer, Member
+from textstack.stacking.trees import blend_of
+from textstack.tasks.protocol import Task
+from textstack.validation.splits import CrossValidation, Split
 
 Settings = dict[str, float]
 
@@ -37,6 +37,9 @@ class Tuned(Member):
     def shrinks(self) -> bool:  # type: ignore[override]
         return self.member.shrinks
 
+    def supports(self, task: Task) -> bool:
+        return self.member.supports(task)
+
     def check(self, job: Job) -> None:
         self.member.check(job)
 
@@ -47,14 +50,14 @@ class Tuned(Member):
     def text_only(self, layout: Layout) -> bool:
         return self.member.text_only(layout)
 
-    def fit(self, job: Job) -> Fitted:
+    def fit(self, job: Job) -> FitResult:
         if not (self.trials and self.member.search_space()):
             return self.member.fit(job)
         # The trials are what runs in parallel.
         with one_blas_thread():
             return self._fit_in_time(job) if job.deadline.limited else self._fit(job, job.deadline)
 
-    def _fit_in_time(self, job: Job) -> Fitted:
+    def _fit_in_time(self, job: Job) -> FitResult:
         """The untuned member is fitted first: it is the fallback, and it shows how long a fit takes."""
         began = time.time()
         untuned = self.member.fit(job)
@@ -64,15 +67,15 @@ class Tuned(Member):
             job.reporter.note("There was no time to tune, so the given settings are kept.")
             return untuned
 
-    def _fit(self, job: Job, search_deadline: Deadline) -> Fitted:
-        splits = job.validation.splits
+    def _fit(self, job: Job, search_deadline: Deadline) -> FitResult:
+        splits = job.cv.splits
         chosen, trials = _search(self.member, replace(job, deadline=search_deadline), self.trials)
         results = job.workers.map(_fit_split, (self.member, job), zip(splits, chosen, strict=True))
         job.deadline.check()
         shipped = [fitted for fitted, split in zip(results, splits, strict=True) if split.ships]
         names = dict.fromkeys(name for fitted in shipped for name in fitted.importance)
-        return Fitted(
-            job.validation.gather([fitted.held_scores for fitted in results]),
+        return FitResult(
+            job.cv.gather([fitted.oof_scores for fitted in results]),
             MeanScorer([fitted.scorer for fitted in shipped]),
             {name: float(np.mean([fitted.importance.get(name, 0) for fitted in shipped])) for name in names},
             {"trials": trials, "tuned": chosen},
@@ -84,7 +87,7 @@ def _search(member: Member, job: Job, most_trials: int) -> tuple[list[Settings],
 
     The studies advance together, so that a deadline leaves them equally far on.
     """
-    folds = range(len(job.validation.splits))
+    folds = range(len(job.cv.splits))
     given = _losses(member, job, [(fold, step, {}) for fold in folds for step in range(_STEPS)])
     best: list[tuple[float, Settings]] = [(loss, {}) for loss in np.reshape(given, (-1, _STEPS)).mean(axis=1)]
     studies = [_study(job.seed + fold) for fold in folds]
@@ -160,33 +163,32 @@ def _losses(member: Member, job: Job, tasks: list[tuple[int, int, Settings]]) ->
     return losses
 
 
-def _loss(shared: tuple[Member, Job], task: tuple[int, int, Settings]) -> float:
+def _loss(shared: tuple[Member, Job], work: tuple[int, int, Settings]) -> float:
     """The log loss on one inner split, once calibrated: a member is free to get its scale wrong."""
-    (member, job), (fold, step, settings) = shared, task
+    (member, job), (fold, step, settings) = shared, work
     job.deadline.check()
-    inner = job.validation.inner(job.validation.splits[fold].fitted, _INNER_SHARE, job.seed + 1 + step)
-    if not len(inner.held):
+    inner = job.cv.inner(job.cv.splits[fold].train_rows, _INNER_SHARE, job.seed + 1 + step)
+    if not len(inner.validation_rows):
         return 0.0
-    scores = _with(member, settings).fit(_only(replace(job, reporter=Reporter()), inner)).held_scores
-    held = job.features.take(inner.held, {"trial": scores})
-    chances = probabilities(blend_of(job, inner.held, held).scores(held).astype(np.float64), job.target.kind)
-    truth = job.target.indicators(job.labels[inner.held]).astype(bool)
-    right = chances[truth] if job.target.kind == "multiclass" else np.where(truth, chances, 1 - chances)
-    return -float(np.log(np.maximum(right, 1e-12)).mean())
+    scores = _with(member, settings).fit(_only(replace(job, reporter=Reporter()), inner)).oof_scores
+    held = job.features.take(inner.validation_rows, {"trial": scores})
+    calibrated = blend_of(job, inner.validation_rows, held).scores(held).astype(np.float64)
+    labels = job.labels[inner.validation_rows]
+    return float(job.task.losses(labels, job.task.link.probabilities(calibrated)).mean())
 
 
-def _fit_split(shared: tuple[Member, Job], task: tuple[Split, Settings]) -> Fitted:
-    (member, job), (split, settings) = shared, task
-    if len(split.held):
+def _fit_split(shared: tuple[Member, Job], work: tuple[Split, Settings]) -> FitResult:
+    (member, job), (split, settings) = shared, work
+    if len(split.validation_rows):
         return _with(member, settings).fit(_only(job, replace(split, ships=True)))
     # A member may need some held rows, to blend its penalties for example.
-    inner = replace(job.validation.inner(split.fitted, _INNER_SHARE, job.seed), ships=False)
+    inner = replace(job.cv.inner(split.train_rows, _INNER_SHARE, job.seed), ships=False)
     fitted = _with(member, settings).fit(_only(job, inner, split))
-    return replace(fitted, held_scores=fitted.held_scores[:0])
+    return replace(fitted, oof_scores=fitted.oof_scores[:0])
 
 
 def _only(job: Job, *splits: Split) -> Job:
-    return replace(job, validation=Validation(splits, job.validation.groups))
+    return replace(job, cv=CrossValidation(splits, job.cv.groups))
 
 
 def _with(member: Any, settings: Settings) -> Member:

@@ -1,0 +1,122 @@
+"""Run every check on a table and, if there is one, its test file."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from textstack.audit.comparison import Drift, compare
+from textstack.audit.label_issues import LabelIssues, find_label_issues
+from textstack.audit.near import near_repeats
+from textstack.audit.repeats import Conflicts, conflicts, first_rows
+from textstack.audit.spelling import Misspelling, misspellings
+from textstack.base.options import Options
+from textstack.base.progress import Deadline, Reporter
+from textstack.base.workers import Workers
+from textstack.features.store import Features
+from textstack.leaks.columns import Leak, find_leaks
+from textstack.schema.columns import Column, Schema
+from textstack.schema.frames import lined_up
+from textstack.training.dataset import Dataset, make_dataset, read_further, read_labelled
+from textstack.training.run import Run
+from textstack.training.train import train
+from textstack.validation.repeats import text_fingerprints
+
+
+@dataclass(frozen=True, eq=False)
+class Copies:
+    """Rows whose text repeats, or nearly repeats, that of an earlier training row."""
+
+    rows: np.ndarray
+    originals: np.ndarray
+    similarity: np.ndarray
+    identical: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Tested:
+    frame: pl.DataFrame
+    prepared: pl.DataFrame
+    copies: Copies
+    drift: Drift
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    """Training rows are counted among the labelled ones: `run.dataset.rows` gives their place in the file."""
+
+    run: Run
+    label_issues: LabelIssues
+    conflicts: Conflicts
+    copies: Copies
+    misspellings: list[Misspelling]
+    leaks: list[Leak]
+    test: Tested | None
+
+
+def audit(options: Options, reporter: Reporter, workers: Workers) -> Findings:
+    """Of `options.data` and `options.test`. The out-of-fold predictions are those of the `fast` preset."""
+    options = replace(options, preset="fast")
+    frame, label = read_labelled(options, reporter)
+    test = None
+    if options.test:
+        test = lined_up(read_further(options.test, options, (), reporter), frame.columns)
+    dataset = make_dataset(frame, label, options, reporter, test)
+    prepared = None if test is None else dataset.schema.prepare(test, str(options.test), reporter)
+    run = train(dataset, options, reporter, workers, Deadline())
+
+    with reporter.task("Comparing the texts", 0):
+        fingerprints, copies, overlap = _copies(dataset, prepared, workers)
+        tested = None
+        if test is not None and prepared is not None:
+            tested = Tested(test, prepared, overlap, compare(dataset, test, prepared, workers))
+    return Findings(
+        run,
+        find_label_issues(dataset.task, dataset.labels, run.stack.final.probabilities),
+        conflicts(dataset.task, fingerprints, dataset.labels),
+        copies,
+        misspellings(run),
+        dataset.leaks + _other_leaks(dataset),
+        tested,
+    )
+
+
+def _copies(
+    dataset: Dataset, test: pl.DataFrame | None, workers: Workers
+) -> tuple[np.ndarray, Copies, Copies]:
+    """The training rows' fingerprints, and the copies of training rows in each of the two tables."""
+    count = dataset.prepared.height
+    frame = dataset.prepared if test is None else dataset.prepared.vstack(test)
+    features = Features(frame, dataset.layout, workers)
+    fingerprints = text_fingerprints(features)
+    first, every = first_rows(fingerprints), np.arange(len(fingerprints))
+    near, likeness = near_repeats(features, np.flatnonzero((first == every) & (fingerprints != 0)), count)
+    identical = first < np.minimum(every, count)
+    originals = np.where(identical, first, near[first])
+    similarity = np.where(identical, 1.0, likeness[first])
+
+    def within(start: int, stop: int) -> Copies:
+        rows = start + np.flatnonzero(originals[start:stop] >= 0)
+        return Copies(rows - start, originals[rows], similarity[rows], identical[rows])
+
+    return fingerprints[:count], within(0, count), within(count, len(fingerprints))
+
+
+def _other_leaks(dataset: Dataset) -> list[Leak]:
+    """Among the columns that training does not check: those given a role, and the unused ones."""
+    known = {leak.column for leak in dataset.leaks}
+    columns = [
+        Column(column.name, "category") if column.role == "ignored" else replace(column, chosen=False)
+        for column in dataset.schema.columns
+        if column.name not in known
+        and (column.role == "text" or (column.role != "id" and column.chosen != (column.role == "ignored")))
+    ]
+    prepared = pl.DataFrame(
+        [dataset.prepared.get_column(c.name) for c in columns if c.name in dataset.schema.features]
+        + [
+            c.read(dataset.column(c.name)).alias(c.name)
+            for c in columns
+            if c.name not in dataset.schema.features
+        ]
+    )
+    return find_leaks(prepared, Schema(tuple(columns)), dataset.task, dataset.labels)

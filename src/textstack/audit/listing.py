@@ -1,0 +1,168 @@
+"""The findings as tables to work through, and as JSON. Rows are numbered from 0, as in their files."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from textstack.audit.findings import Copies, Findings
+from textstack.io.write import write_table
+from textstack.model.predictions import table
+from textstack.training.dataset import Dataset
+
+_LISTED = 100
+"""The most entries in a list of the JSON. The tables hold all."""
+
+
+def write_label_issues(findings: Findings, path: Path) -> None:
+    dataset, found = findings.run.dataset, findings.label_issues
+    made = [
+        pl.Series("row", dataset.rows[found.rows]),
+        dataset.task.decode(dataset.labels[found.rows]),
+        dataset.task.decode(found.suggested).alias("suggested"),
+        pl.Series("p_label", found.of_label.astype(np.float64)),
+        pl.Series("p_suggested", found.of_suggested.astype(np.float64)),
+        pl.Series("likely_wrong", found.likely),
+    ]
+    ids = dataset.schema.ids(dataset.frame)
+    names = [*([] if ids is None else [ids.name]), *dataset.schema.features]
+    given = [_taken(dataset.frame.get_column(name), dataset.rows[found.rows]) for name in names]
+    columns = table(given, made).get_columns()
+    key, cells, ours = (
+        columns[: ids is not None],
+        columns[ids is not None : len(given)],
+        columns[len(given) :],
+    )
+    write_table([pl.DataFrame([ours[0], *key, *ours[1:], *cells])], path, [cell.name for cell in cells])
+
+
+def write_copies(findings: Findings, path: Path) -> None:
+    parts = list(_copy_tables(findings))
+    write_table(parts, path, parts[0].columns[7:])
+
+
+def _copy_tables(findings: Findings) -> Iterator[pl.DataFrame]:
+    dataset, test = findings.run.dataset, findings.test
+    sides = [("train", findings.copies, dataset.prepared)]
+    for side, copies, prepared in sides + ([("test", test.copies, test.prepared)] if test else []):
+        own = side == "train"
+        order = np.lexsort(
+            (copies.originals, ~copies.identical, ~_disagree(dataset, copies) if own else copies.rows)
+        )
+        rows, originals = copies.rows[order], copies.originals[order]
+        theirs = dataset.task.decode(dataset.labels[originals]).alias("repeated_label")
+        made = [
+            pl.Series("file", [side] * len(rows), pl.String),
+            pl.Series("row", dataset.rows[rows] if own else rows),
+            pl.Series("repeats_row", dataset.rows[originals]),
+            pl.Series("identical", copies.identical[order]),
+            pl.Series("similarity", copies.similarity[order].round(3)),
+            (dataset.task.decode(dataset.labels[rows]) if own else theirs.clear(len(rows))).alias("label"),
+            theirs,
+        ]
+        texts = []
+        for name in dataset.layout.texts:
+            repeated = _taken(dataset.prepared.get_column(name), originals)
+            texts += [_taken(prepared.get_column(name), rows), repeated.alias(f"repeated_{name}")]
+        yield table([], made + texts)
+
+
+def _taken(column: pl.Series, rows: np.ndarray) -> pl.Series:
+    return column.alias("").gather(rows).alias(column.name)
+
+
+def _disagree(dataset: Dataset, copies: Copies) -> np.ndarray:
+    return ~dataset.task.right(dataset.labels[copies.rows], dataset.labels[copies.originals])
+
+
+def summary(findings: Findings) -> dict[str, Any]:
+    """What `audit --json` prints, apart from the files and the warnings."""
+    run, copies = findings.run, findings.copies
+    dataset, near = run.dataset, ~copies.identical
+    return {
+        "rows": len(dataset.rows),
+        "metric": run.model.metric,
+        "cv_score": run.model.facts["cv_score"],
+        "wrong_labels": _label_issues(findings),
+        "conflicts": _conflicts(findings),
+        "duplicates": {
+            **_copies(dataset, copies, dataset.rows),
+            "near_with_other_label": int((near & _disagree(dataset, copies)).sum()),
+        },
+        "misspellings": [asdict(slip) for slip in findings.misspellings],
+        "giveaways": [
+            {"column": leak.column, "figure": leak.figure, "used": leak.column in dataset.schema.features}
+            for leak in findings.leaks
+        ],
+        "test": _test(findings),
+    }
+
+
+def _texts(dataset: Dataset, row: int) -> str:
+    return " | ".join(dataset.prepared.get_column(name)[int(row)] for name in dataset.layout.texts)
+
+
+def _label_issues(findings: Findings) -> dict[str, Any]:
+    dataset, found = findings.run.dataset, findings.label_issues
+    rows = found.rows[:_LISTED]
+    labels, suggested = (
+        dataset.task.decode(each).to_list() for each in (dataset.labels[rows], found.suggested[:_LISTED])
+    )
+    first = [
+        {
+            "row": int(dataset.rows[row]),
+            "label": labels[place],
+            "suggested": suggested[place],
+            "p_label": float(found.of_label[place]),
+            "text": _texts(dataset, row),
+        }
+        for place, row in enumerate(rows)
+    ]
+    return {"doubted": len(found.rows), "likely": int(found.likely.sum()), "first": first}
+
+
+def _conflicts(findings: Findings) -> dict[str, Any]:
+    dataset, found = findings.run.dataset, findings.conflicts
+    _, starts, sizes = np.unique(found.first, return_index=True, return_counts=True)
+    first = []
+    for group in np.argsort(-sizes, kind="stable")[:_LISTED]:
+        rows = found.rows[starts[group] : starts[group] + sizes[group]]
+        labels = dataset.task.decode(np.unique(dataset.labels[rows], axis=0)).to_list()
+        first.append(
+            {
+                "rows": dataset.rows[rows[:_LISTED]].tolist(),
+                "labels": labels,
+                "text": _texts(dataset, rows[0]),
+            }
+        )
+    return {"texts": found.texts, "rows": len(found.rows), "outvoted": found.outvoted, "first": first}
+
+
+def _copies(dataset: Dataset, copies: Copies, places: np.ndarray) -> dict[str, Any]:
+    first = [
+        {
+            "row": int(places[copies.rows[copy]]),
+            "repeats_row": int(dataset.rows[copies.originals[copy]]),
+            "identical": bool(copies.identical[copy]),
+            "similarity": float(copies.similarity[copy]),
+        }
+        for copy in np.argsort(copies.identical, kind="stable")[:_LISTED]
+    ]
+    return {"identical": int(copies.identical.sum()), "near": int((~copies.identical).sum()), "first": first}
+
+
+def _test(findings: Findings) -> dict[str, Any] | None:
+    if (test := findings.test) is None:
+        return None
+    shifts = [
+        {"column": shift.column, "measure": shift.measure, "gap": shift.gap, "detail": shift.detail}
+        for shift in test.drift.shifts
+    ]
+    return {
+        "rows": test.frame.height,
+        "overlap": _copies(findings.run.dataset, test.copies, np.arange(test.frame.height)),
+        "drift": {"auc": test.drift.auc, "shifts": shifts, "unseen_labels": test.drift.unseen_labels},
+    }

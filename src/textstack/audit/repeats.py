@@ -1,0 +1,47 @@
+"""Rows with the same text. A row's print is a uint64 that is equal for equal texts, and 0 for empty ones."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from textstack.tasks.protocol import Task
+
+
+@dataclass(frozen=True, eq=False)
+class Conflicts:
+    rows: np.ndarray
+    """The rows of the texts that have several labels, text by text."""
+    first: np.ndarray
+    """For each of those, the first row with its text."""
+    outvoted: int
+    """How many rows differ from the commonest label of their text."""
+
+    @property
+    def texts(self) -> int:
+        return len(np.unique(self.first))
+
+
+def first_rows(fingerprints: np.ndarray) -> np.ndarray:
+    """For each row, the first row with its text. An empty text repeats nothing."""
+    _, first, groups = np.unique(fingerprints, return_index=True, return_inverse=True)
+    return np.where(fingerprints == 0, np.arange(len(fingerprints)), first[groups])
+
+
+def repeated(fingerprints: np.ndarray) -> np.ndarray:
+    """Bool `[rows]`: another row has the same text."""
+    return pl.Series(fingerprints).is_duplicated().to_numpy() & (fingerprints != 0)
+
+
+def conflicts(task: Task, fingerprints: np.ndarray, labels: np.ndarray) -> Conflicts:
+    rows = np.flatnonzero(repeated(fingerprints))
+    if not len(rows):
+        return Conflicts(rows, rows, 0)
+    first, classes = first_rows(fingerprints[rows]), task.codes(labels[rows])
+    width = int(classes.max()) + 1
+    pairs, votes = np.unique(first * width + classes, return_counts=True)
+    most = np.zeros(len(rows), np.int64)
+    np.maximum.at(most, pairs // width, votes)
+    split = np.flatnonzero(np.bincount(first)[first] > most[first])
+    split = split[np.argsort(first[split], kind="stable")]
+    return Conflicts(rows[split], rows[first[split]], len(rows) - int(most.sum()))

@@ -1,0 +1,42 @@
+"""What a member sends to the child process to have a network trained, and what comes back. No torch here."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from textstack.base.progress import Deadline
+from textstack.tasks.links import Link
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """Row numbers: to train on, to choose the epoch, and to score."""
+
+    split: int
+    train_rows: np.ndarray
+    stopping_rows: np.ndarray
+    validation_rows: np.ndarray
+    ships: bool
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingPlan:
+    truth: np.ndarray
+    """uint8 `[rows, width]`"""
+    link: Link
+    folds: list[Fold]
+    epochs: int
+    batch: int
+    rate: float
+    seed: int
+    threads: int
+    deadline: Deadline
+
+
+@dataclass(frozen=True, eq=False)
+class FoldResult:
+    oof_scores: np.ndarray
+    weights: dict[str, np.ndarray]
+    """float16, and only those that were trained. Empty if the fold does not ship."""
+    epochs: float
+    collapsed: bool = False

@@ -1,0 +1,102 @@
+"""What to highlight in an explanation, and its HTML. Users' text stays text."""
+
+from collections.abc import Iterable, Iterator
+from html import escape
+
+from textstack.explanations.result import Explanation, Part
+
+METHOD_NOTES = {
+    "exact": "Exact: the weights and the base add up to the log-odds of the class.",
+    "occlusion": "Occlusion: a weight is the log-odds that the class loses without that part.",
+}
+_FAINT = 0.08
+"""A span with less than this share of the strongest one's weight is not highlighted."""
+_LEAST_SCALE = 0.2
+"""In log-odds. Where nothing weighs this much, nothing gets the full colour."""
+# Blue and orange, which colour-blind readers can tell apart.
+FOR, AGAINST = (64, 150, 255), (255, 140, 30)
+_STYLE = """<style>
+.textstack-why{font:15px/1.6 system-ui,sans-serif;margin:0 0 1.6em;text-align:left}
+.textstack-why p{margin:.3em 0}
+.textstack-why table{border-collapse:collapse;width:100%;table-layout:fixed}
+.textstack-why th,.textstack-why td{border-top:1px solid #8884;padding:.35em .5em;vertical-align:top;
+text-align:start;overflow-wrap:anywhere;white-space:pre-wrap}
+.textstack-why th{width:18%;font-weight:600}
+.textstack-why td:last-child{width:4.5em;text-align:right;font-variant-numeric:tabular-nums}
+.textstack-why mark{color:inherit;border-radius:3px}
+.textstack-why mark.against{text-decoration:underline dotted}
+.textstack-why small{opacity:.75}
+</style>"""
+
+
+def fragment(explanations: Iterable[Explanation]) -> str:
+    return _STYLE + "".join(map(_section, explanations))
+
+
+def page(explanations: Iterable[Explanation]) -> Iterator[str]:
+    """A whole document, a piece at a time."""
+    yield (
+        '<!doctype html><html lang="en"><meta charset="utf-8"><title>textstack explanations</title>'
+        '<meta name="viewport" content="width=device-width,initial-scale=1">'
+        f'{_STYLE}<body style="max-width:56em;margin:2em auto;padding:0 1em">\n'
+    )
+    yield from map(_section, explanations)
+    yield "</body></html>\n"
+
+
+def _section(explanation: Explanation) -> str:
+    scale, rows = scale_of(explanation), []
+    for part in shown_parts(explanation):
+        value = "".join(_mark(text, weight, scale) for text, weight in stretches(part, scale))
+        rows.append(
+            f'<tr><th><bdi>{escape(part.column)}</bdi></th><td dir="auto">{value}</td>'
+            f"<td>{part.weight:+.2f}</td></tr>"
+        )
+    if explanation.base is not None:
+        rows.append(f"<tr><th><small>base</small></th><td></td><td>{explanation.base:+.2f}</td></tr>")
+    return (
+        f'<section class="textstack-why"><p>Row {explanation.row} is predicted as '
+        f"<b><bdi>{escape(label_of(explanation))}</bdi></b>. What speaks {_mark('for', 1, 1)} and "
+        f"{_mark('against', -1, 1)} <b><bdi>{escape(explanation.of)}</bdi></b> "
+        f"({figures_of(explanation)}):</p><table>{''.join(rows)}</table>"
+        f"<p><small>{METHOD_NOTES[explanation.method]}</small></p></section>\n"
+    )
+
+
+def _mark(text: str, weight: float, scale: float) -> str:
+    if not weight:
+        return escape(text)
+    side, (red, green, blue) = ("for", FOR) if weight > 0 else ("against", AGAINST)
+    colour = f"rgba({red},{green},{blue},{0.08 + 0.62 * abs(weight) / scale:.2f})"
+    return f'<mark class="{side}" title="{weight:+.3f}" style="background:{colour}">{escape(text)}</mark>'
+
+
+def shown_parts(explanation: Explanation) -> list[Part]:
+    """Without the columns that are empty and weigh nothing."""
+    return [part for part in explanation.columns if part.value not in ("", None) or abs(part.weight) >= 0.005]
+
+
+def stretches(part: Part, scale: float) -> Iterator[tuple[str, float]]:
+    """The whole of a part's value, in order, with a weight of 0 where it is not highlighted."""
+    if not isinstance(part.value, str):
+        yield ("overlap" if part.role == "overlap" else "" if part.value is None else f"{part.value:.10g}"), 0
+        return
+    done = 0
+    for span in part.spans:
+        if abs(span.weight) >= _FAINT * scale:
+            yield from ((part.value[done : span.start], 0), (span.text, span.weight))
+            done = span.end
+    yield part.value[done:], 0
+
+
+def scale_of(explanation: Explanation) -> float:
+    return max([_LEAST_SCALE, *(abs(span.weight) for part in explanation.columns for span in part.spans)])
+
+
+def label_of(explanation: Explanation) -> str:
+    label = explanation.label
+    return (", ".join(map(str, label)) if isinstance(label, list) else str(label)) or "no label"
+
+
+def figures_of(explanation: Explanation) -> str:
+    return f"probability {explanation.probability:.3f}, log-odds {explanation.score:+.2f}"

@@ -1,0 +1,47 @@
+"""An explanation in a terminal. Users' text stays text."""
+
+import re
+
+from rich.text import Text
+
+from textstack.explanations.render import AGAINST, FOR, figures_of, label_of, scale_of, shown_parts, stretches
+from textstack.explanations.result import Explanation
+
+# Escapes, and the overrides and isolates that would turn round the rest of a line.
+_OBEYED = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def terminal(explanation: Explanation, top: int = 5) -> Text:
+    """The lists of spans say what the colours do, for output that has none."""
+    scale, out = scale_of(explanation), Text()
+    out.append(f"Row {explanation.row}: ").append(_line(label_of(explanation)), "bold")
+    out.append(f'\nExplaining "{_line(explanation.of)}": {figures_of(explanation)}\n')
+    for part in shown_parts(explanation):
+        out.append(f"{part.weight:+8.2f}  {_line(part.column)}: ")
+        for text, weight in stretches(part, scale):
+            out.append(_line(text), _shade(weight / scale))
+        out.append("\n")
+    if explanation.base is not None:
+        out.append(f"{explanation.base:+8.2f}  base\n")
+    for title, against in (("For", False), ("Against", True)):
+        spans = [span for _, span in explanation.strongest(top, against) if abs(span.weight) >= 0.005]
+        if spans:
+            listing = ", ".join(f'"{_line(_short(span.text))}" {span.weight:+.2f}' for span in spans)
+            out.append(title, _shade(-1 if against else 1)).append(f": {listing}\n")
+    return out
+
+
+def _shade(share: float) -> str:
+    if not share:
+        return ""
+    strength = 0.25 + 0.75 * abs(share)
+    colour = (round(255 + (full - 255) * strength) for full in (FOR if share > 0 else AGAINST))
+    return "black on rgb({},{},{})".format(*colour) + " underline" * (share < 0)
+
+
+def _line(text: str) -> str:
+    return _OBEYED.sub("\ufffd", re.sub(r"\r\n|[\t\r\n]", " ", text))
+
+
+def _short(text: str) -> str:
+    return text if len(text) <= 40 else text[:39] + "…"

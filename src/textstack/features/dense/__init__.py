@@ -1,0 +1,1 @@
+"""Vectors from pretrained encoders and word tables."""

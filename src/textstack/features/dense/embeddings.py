@@ -1,0 +1,127 @@
+"""A frozen encoder's vectors for a text column, or for two columns read together."""
+
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from textstack.base.progress import Deadline, Reporter
+from textstack.base.stored import Stored
+from textstack.encoders import process
+from textstack.encoders.cache import Cache, cache_keys
+from textstack.encoders.checkpoint import ALIGNMENTS, Checkpoint, SavedTokenizer, TextOrPair, Tokens, lengths
+from textstack.features.store import Features
+
+_POOLING_VERSION = 1
+"""Part of every cache key. Raise it when `encoders.runtime.pooling` computes something else."""
+_TEXTS_PER_WRITE = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Distinct:
+    """A value for each row, where rows with the same text share one: row `i` has `values[index[i]]`."""
+
+    values: np.ndarray
+    index: np.ndarray
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "Distinct":
+        return Distinct(self.values, self.index[rows])
+
+    def each(self) -> np.ndarray:
+        return self.values[self.index]
+
+
+@dataclass(frozen=True)
+class Watch:
+    """Where progress goes and when to stop. All watches are equal, since they do not change a feature."""
+
+    reporter: Reporter = field(default_factory=Reporter, compare=False)
+    deadline: Deadline = field(default_factory=Deadline, compare=False)
+
+
+@dataclass(frozen=True)
+class Embedding(Stored):
+    """An encoder and what it reads: one column, or two that are joined."""
+
+    checkpoint: Checkpoint
+    columns: tuple[str, ...]
+
+    def vectors(self, features: Features, watch: Watch | None = None) -> Distinct:
+        """float16 `[texts, taps, values]`: the mean token of each tapped layer, or `pooling.unmatched`."""
+        return features.get(_vectors, self, watch or Watch())
+
+    def texts(self, features: Features, skip_cached: bool) -> list[Tokens]:
+        """The texts that `vectors` would have to encode."""
+        texts = list(tokenized(features, self.checkpoint.vocabulary, self.columns).values)
+        with closing(Cache(features.training and skip_cached)) as cache:
+            found = {position for position, _ in cache.read(self._keys(texts))}
+        return [text for position, text in enumerate(texts) if position not in found]
+
+    def _keys(self, texts: list[Tokens]) -> list[bytes]:
+        return cache_keys(f"{_POOLING_VERSION} {self.checkpoint.key} {len(self.columns)}", texts)
+
+
+def tokenized(features: Features, vocabulary: SavedTokenizer, columns: tuple[str, ...]) -> Distinct:
+    """The `Tokens` of one column, or of two joined. A symmetric pair is read in sorted order, so that
+    swapping its texts changes nothing."""
+    rows: list[TextOrPair] = features.column(columns[0]).to_list()
+    if len(columns) == 2:
+        rows = list(zip(features.column(columns[0]), features.column(columns[1]), strict=True))
+        if any(pair.symmetric and {pair.first, pair.second} == {*columns} for pair in features.layout.pairs):
+            rows = [(min(row), max(row)) for row in rows]
+    numbers: dict[TextOrPair, int] = {}
+    index = np.array([numbers.setdefault(row, len(numbers)) for row in rows], np.int64)
+    return Distinct(np.fromiter(vocabulary.tokens(list(numbers)), object, len(numbers)), index)
+
+
+def say_truncated(
+    reporter: Reporter, vocabulary: SavedTokenizer, texts: Distinct, columns: tuple[str, ...]
+) -> None:
+    cut = int((lengths(texts.values) >= vocabulary.limit)[texts.index].sum())
+    if cut:
+        say: Callable[[str], None] = reporter.warn if cut > 0.05 * len(texts.index) else reporter.note
+        say(
+            f"{' + '.join(columns)}: {cut:,} of {len(texts.index):,} rows reach the limit of "
+            f"{vocabulary.limit} tokens, and are truncated there."
+        )
+
+
+def _vectors(features: Features, view: Embedding, watch: Watch) -> Distinct:
+    checkpoint, joined = view.checkpoint, len(view.columns) == 2
+    rows = tokenized(features, checkpoint.vocabulary, view.columns)
+    say_truncated(watch.reporter, checkpoint.vocabulary, rows, view.columns)
+    texts = list(rows.values)
+    vectors = np.empty((len(texts), len(checkpoint.taps), checkpoint.width + ALIGNMENTS * joined), np.float16)
+    keys, missing = view._keys(texts), np.ones(len(texts), bool)
+    with closing(Cache(features.training)) as cache:
+        for position, vector in cache.read(keys):
+            vectors[position], missing[position] = vector.reshape(vectors.shape[1:]), False
+        todo = np.flatnonzero(missing)
+        unsaved: list[int] = []
+
+        def save() -> None:
+            cache.write([keys[position] for position in unsaved], vectors[unsaved])
+            unsaved.clear()
+
+        def receive(batch: tuple[np.ndarray, np.ndarray]) -> None:
+            positions = todo[batch[0]]
+            vectors[positions] = batch[1]
+            advance(int(sizes[positions].sum()))
+            unsaved.extend(positions)
+            if len(unsaved) >= _TEXTS_PER_WRITE:
+                save()
+
+        if len(todo):
+            sizes = lengths(texts)
+            work = [texts[position] for position in todo], joined, features.workers.threads, watch.deadline
+            with watch.reporter.task(
+                f"Encoding {' + '.join(view.columns)}", int(sizes[todo].sum())
+            ) as advance:
+                try:
+                    process.call("pooling:encode", checkpoint, *work, each=receive)
+                finally:
+                    save()
+        if cache.problem:
+            watch.reporter.warn(cache.problem)
+    return Distinct(vectors, rows.index)

@@ -1,0 +1,1 @@
+"""Hashed n-grams and other keys, and the TF-IDF matrices made from them."""

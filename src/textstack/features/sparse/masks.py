@@ -1,0 +1,75 @@
+"""Where two texts differ: each with its shared words masked, and with its other words masked."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from textstack.base.stored import Stored
+from textstack.features.sparse.grams import (
+    count_points,
+    find_slot,
+    hold_keys,
+    slot_table,
+    word_sequences,
+)
+from textstack.features.sparse.pairs import Compared
+from textstack.features.sparse.rows import Sparse, longest_row
+from textstack.features.store import Features, Pair
+from textstack.features.text import CODE, Texts
+from textstack.kernels.compile import kernel
+
+_LONGEST = 3
+
+
+@dataclass(frozen=True)
+class Masked(Stored):
+    """The word n-grams of "how _ _ cook rice" and of "_ do I _ _": what changed, and in what setting."""
+
+    pair: Pair
+
+    @property
+    def title(self) -> str:
+        return f"{self.pair.first} ~ {self.pair.second}: masked n-grams"
+
+    def keys(self, features: Features) -> Sparse:
+        return features.get(_masked_keys, self)
+
+
+def _masked_keys(features: Features, source: Masked) -> Sparse:
+    pair = source.pair
+    first, second = (features.get(word_sequences, column) for column in (pair.first, pair.second))
+    shared = Compared(pair, "shared", "words", 1).keys(features)
+    lengths = 2 * (first.lengths + second.lengths) + 5 * (_LONGEST - 1)
+    stops = np.cumsum(lengths)
+    masked = Texts(np.zeros(int(lengths.sum()), np.int32), stops - lengths, stops)
+    _mask((first.arrays, second.arrays), shared.arrays, pair.symmetric, masked.starts, masked.points)
+    return count_points(features, masked, words=False, longest=_LONGEST)
+
+
+@kernel
+def _mask(
+    sides: tuple[tuple[np.ndarray, ...], ...],
+    shared: tuple[np.ndarray, ...],
+    symmetric: bool,
+    starts: np.ndarray,
+    points: np.ndarray,
+) -> None:
+    """Write each row's four masked texts with one point a word, to be counted like characters.
+
+    The zeros left between them are too many for an n-gram to reach from one text into the next.
+    """
+    slots = slot_table(longest_row(shared[0], shared[1]))
+    for row in range(len(starts)):
+        start, stop = shared[0][row], shared[1][row]
+        mask = hold_keys(slots, shared[2], start, stop)
+        position = starts[row] + _LONGEST - 1
+        for side in range(2):
+            words = sides[side][2][sides[side][0][row] : sides[side][1][row]]
+            salt = 1 if symmetric else 1 + 2 * side
+            after = len(words) + _LONGEST - 1
+            for word in range(len(words)):
+                both = slots[find_slot(slots, mask, shared[2], start, words[word])] >= start
+                code = np.int64(words[word]) >> 3
+                points[position + word] = (salt + (0 if both else code)) & CODE
+                points[position + after + word] = (salt + 1 + (code if both else 0)) & CODE
+            position += 2 * after

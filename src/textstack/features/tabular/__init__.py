@@ -1,0 +1,1 @@
+"""Named numbers about texts, pairs and other columns, for trees."""

@@ -1,0 +1,136 @@
+"""The families of wide features, and those of them that need no label."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from textstack.base.blas import one_blas_thread
+from textstack.base.stored import Stored
+from textstack.features.columns import category_hashes, measure_names, measures
+from textstack.features.sparse.matrix import View, Vocabulary, learn_vocabulary, tfidf
+from textstack.features.sparse.rows import Sparse
+from textstack.features.store import Features, Pair
+from textstack.features.tabular import wide_text
+from textstack.features.tabular.statistics import statistic_names, statistics
+
+NamedColumns = tuple[list[str], np.ndarray]
+"""Names, and `[rows, names]` values with NaN for a gap."""
+
+_OF_TEXT: dict[str, Callable[[Features, str], pl.DataFrame]] = {
+    "lengths": wide_text.lengths,
+    "textrank": wide_text.keyword_ranks,
+}
+_OF_PAIR: dict[str, Callable[[Features, Pair], pl.DataFrame]] = {
+    "lengths": wide_text.length_ratios,
+    "substrings": wide_text.substrings,
+    "overlap": wide_text.word_overlap,
+    "textrank": wide_text.keyword_overlap,
+}
+LABEL_FAMILIES = ("keywords", "rates")
+FAMILIES = ("statistics", *_OF_PAIR, "svd", "columns", *LABEL_FAMILIES)
+
+_COMPONENTS = 16
+_GRAM_ROWS = 3
+_GRAM_COLUMNS = 10_000
+_SVD_ROWS = 50_000
+_SVD_COLUMNS = 30_000
+
+
+@dataclass(frozen=True, eq=False)
+class Projection(Stored):
+    """A text's word TF-IDF, along its leading singular vectors."""
+
+    column: str
+    vocabulary: Vocabulary
+    components: np.ndarray
+    """float32 `[words, components]`"""
+
+    def block(self, features: Features) -> NamedColumns:
+        names = [f"{self.column}: SVD {number + 1}" for number in range(self.components.shape[1])]
+        return names, features.get(_project, self)
+
+
+def _project(features: Features, projection: Projection) -> np.ndarray:
+    return features.get(tfidf, projection.vocabulary).to_scipy() @ projection.components
+
+
+def _learn_projection(features: Features, column: str) -> Projection:
+    from sklearn.utils.extmath import randomized_svd
+
+    vocabulary = features.learn(learn_vocabulary, View("words", (column,)), 2, _SVD_COLUMNS)
+    sample = np.random.default_rng(0).permutation(len(features))[:_SVD_ROWS]
+    matrix = features.get(tfidf, vocabulary)[sample].to_scipy()
+    if not matrix.nnz:
+        return Projection(column, vocabulary, np.zeros((vocabulary.width, 0), np.float32))
+    # A tree's threshold would turn the last bit of a threaded sum into a different result.
+    with one_blas_thread():
+        _, _, directions = randomized_svd(matrix, min(_COMPONENTS, *matrix.shape), n_iter=4, random_state=0)
+    return Projection(column, vocabulary, directions.T.astype(np.float32, order="C"))
+
+
+@dataclass(frozen=True, eq=False)
+class Codes(Stored):
+    """A category's values, numbered from the commonest. One that training never saw is a gap."""
+
+    column: str
+    hashes: np.ndarray
+    """Sorted."""
+    codes: np.ndarray
+
+    def block(self, features: Features) -> NamedColumns:
+        hashes = features.get(category_hashes, self.column)
+        at = np.searchsorted(self.hashes, hashes) % len(self.hashes)
+        return [f"{self.column}: code"], np.where(self.hashes[at] == hashes, self.codes[at], np.nan)[:, None]
+
+
+def _learn_codes(features: Features, column: str) -> Codes:
+    hashes, counts = np.unique(features.get(category_hashes, column), return_counts=True)
+    return Codes(column, hashes, np.argsort(np.argsort(-counts, kind="stable")).astype(np.float32))
+
+
+@dataclass(frozen=True, eq=False)
+class WideColumns(Stored):
+    """The chosen families that need no label."""
+
+    families: tuple[str, ...]
+    pairs: tuple[Pair, ...]
+    learnt: list[Projection | Codes]
+
+    def blocks(self, features: Features) -> Iterator[NamedColumns]:
+        layout = features.layout
+        if "statistics" in self.families:
+            yield statistic_names(layout), features.get(statistics)
+        if "columns" in self.families:
+            yield measure_names(layout), features.get(measures)
+        for family in self.families:
+            for column in layout.texts if family in _OF_TEXT else ():
+                yield _named(column, features.get(_OF_TEXT[family], column))
+            for pair in self.pairs if family in _OF_PAIR else ():
+                yield _named(f"{pair.first} ~ {pair.second}", features.get(_OF_PAIR[family], pair))
+        yield from (part.block(features) for part in self.learnt)
+
+
+def learn_wide(features: Features, families: tuple[str, ...], pairs: tuple[Pair, ...]) -> WideColumns:
+    learnt: list[Projection | Codes] = []
+    if "svd" in families:
+        learnt += [features.learn(_learn_projection, column) for column in features.layout.texts]
+    if "columns" in families:
+        learnt += [features.learn(_learn_codes, column) for column in features.layout.categories]
+    return WideColumns(families, pairs, learnt)
+
+
+def learn_grams(features: Features, columns: tuple[str, ...]) -> Vocabulary:
+    """The commonest runs of up to three letters, or two Chinese characters."""
+    return learn_vocabulary(features, View("chars", columns, 3), _GRAM_ROWS, _GRAM_COLUMNS)
+
+
+def gram_presence(features: Features, vocabulary: Vocabulary) -> Sparse:
+    """1 where a row has an n-gram. TF-IDF values would mostly tell a tree how long the text is."""
+    matrix = features.get(tfidf, vocabulary).compact()
+    return replace(matrix, values=np.ones_like(matrix.values))
+
+
+def _named(source: str, frame: pl.DataFrame) -> NamedColumns:
+    return [f"{source}: {name}" for name in frame.columns], frame.cast(pl.Float32).to_numpy()

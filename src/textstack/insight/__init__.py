@@ -1,1 +1,0 @@
-"""Report, explanations, audit and the table of runs."""

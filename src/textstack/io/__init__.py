@@ -1,0 +1,1 @@
+"""Read and write tables, and shape predictions like a contest's submission."""

@@ -1,0 +1,132 @@
+"""Read a table from a file, whole or in batches. The format comes from the contents, not the name."""
+
+import codecs
+import os
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+
+import polars as pl
+
+from textstack.base import limits
+from textstack.base.errors import TextstackError
+from textstack.base.progress import Reporter
+from textstack.io.delimited import read_delimited
+from textstack.io.grid import Request
+from textstack.io.jsonlines import is_json, read_json
+from textstack.io.options import ReadOptions
+from textstack.io.source import as_utf8, opened
+from textstack.io.workbook import read_workbook
+from textstack.schema.frames import as_frame, check_size, with_columns_named
+
+__all__ = ["ReadOptions", "parquet_files", "read_batches", "read_table", "warm_up"]
+
+_DEFAULTS = ReadOptions()
+_PARQUET_ROWS = 250_000
+
+
+def read_table(
+    path: str | os.PathLike[str],
+    options: ReadOptions = _DEFAULTS,
+    expect: Iterable[str] = (),
+    reporter: Reporter | None = None,
+) -> pl.DataFrame:
+    """The whole table. `path` may be "-" for standard input, or a folder of Parquet files.
+
+    Cells of delimited text and workbooks are strings as typed, or null. `expect` names the columns that the
+    caller needs: they locate the header and the sheet. The caller still has to check that they are there.
+    """
+    frames, loaded = [], 0
+    for frame in _frames(path, options, expect, reporter):
+        frames.append(frame)
+        loaded += int(frame.estimated_size()) + 16 * frame.height
+        if os.path.isfile(path):
+            limits.check_loaded(os.path.getsize(path), loaded, str(path))
+    return frames[0] if len(frames) == 1 else _stacked(frames)
+
+
+def read_batches(
+    path: str | os.PathLike[str],
+    options: ReadOptions = _DEFAULTS,
+    expect: Iterable[str] = (),
+    rows: int = 50_000,
+    reporter: Reporter | None = None,
+) -> Iterator[pl.DataFrame]:
+    """The rows of `read_table`, at most `rows` at a time. A table without rows gives one empty batch."""
+    empty, given = None, False
+    for frame in _frames(path, options, expect, reporter):
+        empty, given = frame.clear(), given or frame.height > 0
+        yield from frame.iter_slices(rows)
+    if empty is not None and not given:
+        yield empty
+
+
+def parquet_files(folder: Path) -> list[Path]:
+    """The Parquet files under a folder, in the order in which they are read."""
+    files = [
+        file
+        for file in sorted(folder.rglob("*"))
+        if file.suffix.lower() in (".parquet", ".pq", ".parq")
+        and file.is_file()
+        and not any(part.startswith((".", "_")) for part in file.relative_to(folder).parts)
+    ]
+    if not files:
+        raise TextstackError(f"{folder} is a folder without Parquet files. Give the file to read.")
+    return files
+
+
+def warm_up() -> None:
+    """Load what reading a text file would load on first use, so that a caller can time the reading alone."""
+    request = Request("", _DEFAULTS, ("a",), Reporter())
+    list(read_delimited(as_utf8(iter(['a,b\r\n"café",\r\n'.encode()]), None, "", request.reporter), request))
+
+
+def _stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:
+    """The blocks as one table. In JSON Lines or a folder, they may differ in their columns and types."""
+    names = dict.fromkeys(name for frame in frames for name in frame.columns)
+    frames = [with_columns_named(frame, names) for frame in frames]
+    columns = {}
+    for name in names:
+        parts = [frame.get_column(name).to_frame("cells") for frame in frames]
+        try:
+            columns[name] = pl.concat(parts, how="vertical_relaxed").to_series()
+        except pl.exceptions.PolarsError:
+            columns[name] = as_frame({"cells": [cell for part in parts for cell in part["cells"].to_list()]})[
+                "cells"
+            ]
+    return pl.DataFrame(columns)
+
+
+def _frames(
+    path: str | os.PathLike[str], options: ReadOptions, expect: Iterable[str], reporter: Reporter | None
+) -> Iterator[pl.DataFrame]:
+    where = "standard input" if str(path) == "-" else str(path)
+    request = Request(where, options, tuple(dict.fromkeys(expect)), reporter or Reporter())
+    if os.path.isdir(path):
+        for file in parquet_files(Path(path)):
+            partitioned = "=" in str(file.parent.relative_to(path))
+            yield from _parquet(file, str(file), partitioned)
+        return
+    with opened(Path(path), where) as source:
+        if source.kind == "parquet":
+            yield from _parquet(source.path, where)
+        elif source.kind == "workbook":
+            yield check_size(read_workbook(source.path, request), where)
+        else:
+            blocks = as_utf8(source.blocks, options.encoding, where, request.reporter)
+            first = next(blocks, b"").removeprefix(codecs.BOM_UTF8)
+            reader = read_json if is_json(first) else read_delimited
+            yield from reader(chain([first], blocks), request)
+
+
+def _parquet(path: Path, where: str, partitioned: bool = False) -> Iterator[pl.DataFrame]:
+    try:
+        scan = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=partitioned)
+        limits.check_columns(len(scan.collect_schema()), where)
+        rows = scan.select(pl.len()).collect().item()
+        for start in range(0, max(rows, 1), _PARQUET_ROWS):
+            yield check_size(scan.slice(start, _PARQUET_ROWS).collect(), where)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        raise TextstackError(
+            f"{where} is a damaged Parquet file ({str(error).splitlines()[0]}). Get a new copy of it."
+        ) from error

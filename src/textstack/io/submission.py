@@ -1,0 +1,164 @@
+"""Predictions in the shape of a contest's sample submission."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from textstack.base.errors import TextstackError, listed
+from textstack.schema.frames import loose
+from textstack.schema.identifiers import name_says
+from textstack.schema.values import as_text, category, each, number
+from textstack.tasks.labels import class_key
+from textstack.tasks.protocol import Task
+
+_PROBABILITY_WORDS = ("prob", "score", "p_")
+_LABEL = -1
+
+
+@dataclass(frozen=True)
+class _Shape:
+    id: str | None
+    sources: dict[str, int]
+    """For each of the sample's other columns, the class whose probability fills it, or `_LABEL`."""
+    order: np.ndarray | None
+    """For each of the sample's rows, the row of the predictions."""
+
+
+def check_like(
+    sample: pl.DataFrame,
+    ids: pl.Series | None,
+    task: Task,
+    rows: int | None = None,
+    metric: str | None = None,
+) -> str:
+    """Refuse a sample that does not fit these ids, or this many rows. Else say what will fill it."""
+    sources = _shape(sample, ids, task, rows, metric).sources
+
+    def meaning(source: int) -> str:
+        return "the predicted label" if source == _LABEL else f'the probability of "{task.classes[source]}"'
+
+    return f"The submission has {listed((f'{meaning(s)} in {name}' for name, s in sources.items()), 3)}."
+
+
+def ids_for(sample: pl.DataFrame, table: pl.DataFrame, ids: pl.Series | None) -> pl.Series | None:
+    """The ids to match with the sample's: the column of `table` named as its first, else `ids`."""
+    shared = [name for name in table.columns if loose(name) == loose(sample.columns[0])]
+    in_sample = ids is not None and loose(ids.name) in map(loose, sample.columns)
+    return table.get_column(shared[0]) if shared and sample.width > 1 and not in_sample else ids
+
+
+def like(
+    sample: pl.DataFrame,
+    predictions: pl.DataFrame,
+    ids: pl.Series | None,
+    task: Task,
+    metric: str | None = None,
+) -> pl.DataFrame:
+    """`predictions` with the sample's columns, id order and kind of value. Its last columns are the label
+    and each class's probability, whatever their names.
+
+    A sample of only 0 and 1 could stand for labels or probabilities. It means labels, unless the column's
+    name or the `metric` says otherwise.
+    """
+    shape = _shape(sample, ids, task, predictions.height, metric)
+    ordered = predictions if shape.order is None else predictions[shape.order]
+    label, *probabilities = ordered.get_columns()[-1 - len(task.classes) :]
+    made = {_LABEL: label, **dict(enumerate(probabilities))}
+    return pl.DataFrame(
+        {
+            name: sample.get_column(name) if name == shape.id else made[shape.sources[name]]
+            for name in sample.columns
+        }
+    )
+
+
+def _shape(
+    sample: pl.DataFrame, ids: pl.Series | None, task: Task, rows: int | None, metric: str | None
+) -> _Shape:
+    by_class = {
+        class_key(prefix + name): position
+        for prefix in (f"{task.label}_", "class_", "prob_", "proba_", "p_", "")
+        for position, name in enumerate(task.classes)
+    }
+    id_name = _id_column(sample, ids, task, by_class)
+    names = [name for name in sample.columns if name != id_name]
+    sources = {name: by_class[class_key(name)] for name in names if class_key(name) in by_class}
+    if len(names) == 1:
+        sources = {names[0]: _single_source(sample.get_column(names[0]), sources.get(names[0]), task, metric)}
+    else:
+        sources |= {name: _LABEL for name in names if loose(name) == loose(task.label)}
+    if not names or len(sources) < len(names):
+        raise TextstackError(
+            f"Cannot tell what goes in the sample submission's columns ({listed(sample.columns)}). Beside "
+            f"the id it needs one column, or one for each class ({listed(task.classes)})."
+        )
+    if id_name is not None and ids is not None and sample.height:
+        return _Shape(id_name, sources, _order(sample.get_column(id_name), ids))
+    rows = len(ids) if ids is not None else rows
+    if rows is not None and rows != sample.height:
+        raise TextstackError(
+            f"The sample submission has {sample.height:,} rows, but there are {rows:,} to predict. "
+            "Give the sample that belongs to this test file, or name the id column with --id."
+        )
+    return _Shape(id_name, sources, None)
+
+
+def _id_column(
+    sample: pl.DataFrame, ids: pl.Series | None, task: Task, by_class: dict[str, int]
+) -> str | None:
+    if sample.width == 1:
+        return sample.columns[0] if ids is not None and loose(sample.columns[0]) == loose(ids.name) else None
+    others = [n for n in sample.columns if class_key(n) not in by_class and loose(n) != loose(task.label)]
+    same_name = [name for name in sample.columns if ids is not None and loose(name) == loose(ids.name)]
+    return next(
+        iter(same_name + [name for name in others if name_says(name) in ("id", "row id")] + others), None
+    )
+
+
+def _single_source(column: pl.Series, named_class: int | None, task: Task, metric: str | None) -> int:
+    cells = [cell for cell in as_text(column).drop_nulls().unique().to_list() if cell.strip()]
+    numbers = [number(cell) for cell in cells]
+    fractions = all(value is not None and 0 <= value <= 1 for value in numbers)
+    keys = {class_key(name) for name in task.classes}
+    are_classes = all(class_key(cell) in keys for cell in cells)
+    if task.positive is None:
+        if fractions and not are_classes and any(value not in (0, 1) for value in numbers):
+            raise TextstackError(
+                f'The sample submission has one probability, in "{column.name}", but the label has '
+                f"{len(keys)} classes. Give it one column for each class, or a label in each row."
+            )
+        return _LABEL
+    decimals = column.dtype.is_float() or any("." in cell for cell in cells)
+    hinted = (
+        metric in ("auc", "logloss")
+        or any(word in column.name.lower() for word in _PROBABILITY_WORDS)
+        or (decimals and not any("." in name for name in task.classes) and task.dtype != "float")
+    )
+    if fractions and (hinted or not are_classes):
+        return (
+            task.positive if named_class is None or loose(column.name) == loose(task.label) else named_class
+        )
+    return _LABEL
+
+
+def _order(wanted: pl.Series, ids: pl.Series) -> np.ndarray | None:
+    asked, held = (each(as_text(column), category, pl.String).to_list() for column in (wanted, ids))
+    if asked == held:
+        return None
+    rows = {key: row for row, key in enumerate(held)}
+    if len(rows) < len(held):
+        raise TextstackError(
+            f'Ids repeat in "{ids.name}", so the rows cannot be put in the sample submission\'s order. '
+            "Name a column of distinct ids with --id."
+        )
+    for lacking, place, other in (
+        ([key for key in asked if key not in rows], "sample submission", "file to predict"),
+        (sorted(rows.keys() - set(asked)), "file to predict", "sample submission"),
+    ):
+        if lacking:
+            raise TextstackError(
+                f"The {place} has ids that the {other} lacks ({len(lacking):,}: {listed(lacking, 3)}). "
+                "Give the sample that belongs to this test file, or name the id column with --id."
+            )
+    return np.array([rows[key] for key in asked])

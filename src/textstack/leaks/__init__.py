@@ -1,0 +1,1 @@
+"""Columns that are known only after the label."""

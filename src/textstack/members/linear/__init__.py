@@ -1,0 +1,1 @@
+"""Linear SVMs on TF-IDF, and the linear blend of scores."""

@@ -1,0 +1,214 @@
+"""The linear blend of scores: the default combiner, each member's calibration, and the mix of penalties."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from textstack.features.store import Features
+from textstack.members.protocol import FitResult, Job, Member, Scorer
+from textstack.tasks.links import Link
+from textstack.validation.splits import Split
+
+_MOST_CELLS = 1 << 21
+_MOST_ROWS = 100_000
+"""A few weights and one bias per class need no more rows than this."""
+_BIAS_RIDGE = 0.1
+_LEAST_GAIN = 0.5, 4e-4
+"""A member must lower the summed log loss by this much, and by this share, to be worth predicting with."""
+_TINY = 1e-7
+
+
+@dataclass(frozen=True, eq=False)
+class Blend(Scorer):
+    """The sum of each member's scores times its weight, plus a bias."""
+
+    members: tuple[str, ...]
+    weights: np.ndarray
+    """float32 `[members, width]`"""
+    bias: np.ndarray
+    """float32 `[width]`"""
+
+    def scores(self, features: Features) -> np.ndarray:
+        return self.apply(features.scores, len(features))
+
+    def reads(self, members: list[str]) -> tuple[str, ...]:
+        return tuple(name for name, weights in zip(self.members, self.weights, strict=True) if weights.any())
+
+    def apply(self, scores: dict[str, np.ndarray], rows: int) -> np.ndarray:
+        """A member with no weight may be missing from `scores`."""
+        total = np.empty((rows, len(self.bias)), np.float32)
+        total[:] = self.bias
+        for name, weights in zip(self.members, self.weights, strict=True):
+            if name in scores:
+                total += scores[name] * weights
+        return total
+
+
+@dataclass(frozen=True)
+class Unchanged(Member):
+    """The calibration of one member whose scores need none."""
+
+    def fit(self, job: Job) -> FitResult:
+        ((name, held),) = job.features.scores.items()
+        ones = np.ones((1, job.task.width), np.float32)
+        return FitResult(held, Blend((name,), ones, 0 * ones[0]), calibrated=True)
+
+
+@dataclass(frozen=True)
+class LinearStacker(Member):
+    """Logistic regression on the members' scores, with no negative weight.
+
+    A negative weight would let the stack profit from an artefact: with no signal, a held row's score runs
+    against its label, because the row is missing from the counts of its own class.
+    """
+
+    ridge: float = 1.0
+    light = True
+
+    def fit(self, job: Job) -> FitResult:
+        names = tuple(job.features.scores)
+        members = list(job.features.scores.values())
+        width = job.task.width
+        sample = _sample(job)
+        truth = np.ascontiguousarray(job.task.truth(job.labels[sample]).T, np.float32)
+        inputs = np.empty((len(members), *truth.shape), np.float32)
+        for member, scores in enumerate(members):
+            inputs[member] = scores[sample].T
+        problems = job.task.link.problems(width)
+        units = np.ones((len(members), width), np.float32)
+        for classes in problems:
+            units[:, classes] = inputs[:, classes].std(axis=(1, 2))[:, None] + 1e-3
+        centres = inputs.mean(axis=2)
+        inputs -= centres[..., None]
+        inputs /= units[..., None]
+
+        def fit(rows: np.ndarray, starts: list[np.ndarray]) -> tuple[Blend, list[np.ndarray]]:
+            found = [
+                _minimise(
+                    job.task.link,
+                    inputs[:, classes].take(rows, 2),
+                    truth[classes].take(rows, 1),
+                    start,
+                    self.ridge,
+                )
+                for classes, start in zip(problems, starts, strict=True)
+            ]
+            weights = np.column_stack([point[: len(members)] for point in found]) / units
+            bias = np.concatenate([point[len(members) :] for point in found]) - (weights * centres).sum(
+                axis=0
+            )
+            if job.coverage is not None and width > 1 and len(job.coverage.measured):
+                # No held row speaks for these classes, but the shipped members know them as well as any.
+                for learnt in (weights, bias):
+                    learnt[..., job.coverage.unmeasured] = learnt[..., job.coverage.measured].mean(
+                        -1, keepdims=True
+                    )
+            return Blend(names, weights.astype(np.float32), bias.astype(np.float32)), found
+
+        blend, optimum = fit(np.arange(len(sample)), [_first_guess(len(members), truth[c]) for c in problems])
+
+        def held(split: Split) -> np.ndarray:
+            fitted = np.zeros(len(job.labels), bool)
+            fitted[split.train_rows] = True
+            without = fit(np.flatnonzero(fitted[sample]), optimum)[0]
+            return without.apply(
+                {n: job.features.scores[n].take(split.validation_rows, 0) for n in names},
+                len(split.validation_rows),
+            )
+
+        shares = (blend.weights * units).mean(axis=1)
+        importance = dict(zip(names, (shares / max(shares.sum(), _TINY)).tolist(), strict=True))
+        return FitResult(
+            job.cv.gather([held(split) for split in job.cv.splits]),
+            blend,
+            importance,
+            calibrated=True,
+        )
+
+
+def _sample(job: Job) -> np.ndarray:
+    """The rows to learn from."""
+    rows = np.arange(len(job.labels)) if job.coverage is None else np.flatnonzero(job.coverage.fair)
+    width = job.task.width
+    most = int(np.clip(_MOST_CELLS // (width if job.task.link.joint else 1), 8 * width, _MOST_ROWS))
+    return rows if len(rows) <= most else np.sort(np.random.default_rng(job.seed).permutation(rows)[:most])
+
+
+def _first_guess(members: int, truth: np.ndarray) -> np.ndarray:
+    shares = (truth.sum(axis=1) + 1) / (truth.shape[1] + 2)
+    return np.concatenate([np.full(members, 1 / members), np.log(shares / (1 - shares))])
+
+
+def _minimise(
+    link: Link, inputs: np.ndarray, truth: np.ndarray, start: np.ndarray, ridge: float
+) -> np.ndarray:
+    """Newton's method for the link's loss on `weights . inputs + bias`, with weights >= 0.
+
+    `inputs` is `[members, classes, rows]` and `truth` is `[classes, rows]`. A point is the weights and
+    then the biases. The ridge pulls the weights towards an equal share.
+    """
+    members, classes, rows = inputs.shape
+    flat = inputs.reshape(members, classes * rows)
+    pulls = np.array([ridge] * members + [_BIAS_RIDGE] * classes)
+    anchor = np.array([1 / members] * members + [0] * classes)
+
+    def evaluate(point: np.ndarray) -> tuple[float, np.ndarray]:
+        single = point.astype(np.float32)
+        scores = np.dot(single[:members], flat).reshape(classes, rows) + single[members:, None]
+        loss, probabilities = link.loss(scores.T, truth.T)
+        return loss + pulls @ (point - anchor) ** 2 / 2, probabilities.T
+
+    point = start
+    loss, probabilities = evaluate(point)
+    for _ in range(50):
+        errors = probabilities - truth
+        gradient = np.concatenate([flat @ errors.ravel(), errors.sum(axis=1)]) + pulls * (point - anchor)
+        hessian = _hessian(inputs, probabilities) + np.diag(pulls)
+        goal = _bounded_step(hessian, gradient, point, members, 0)
+        gain = -gradient @ (goal - point)
+        # This close, the loss is quadratic and the step lands on the minimum.
+        if gain < 0.01 + 2e-3 * loss:
+            return _bounded_step(
+                hessian, gradient, point, members, max(_LEAST_GAIN[0], _LEAST_GAIN[1] * loss)
+            )
+        for _ in range(12):
+            new_loss, probabilities = evaluate(goal)
+            if new_loss < loss:
+                break
+            goal = (point + goal) / 2
+        else:
+            break
+        point, loss = goal, new_loss
+    return point
+
+
+def _hessian(inputs: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    """Of the log loss: the covariance, under `probabilities`, of the inputs and the class indicators."""
+    members, classes, rows = inputs.shape
+    weighted = inputs * probabilities
+    means = np.concatenate([weighted.sum(axis=1), probabilities])
+    second = np.diag(np.concatenate([np.zeros(members), probabilities.sum(axis=1)]))
+    second[:members, :members] = weighted.reshape(members, classes * rows) @ inputs.reshape(members, -1).T
+    second[:members, members:] = weighted.sum(axis=2)
+    second[members:, :members] = second[:members, members:].T
+    return second - means @ means.T
+
+
+def _bounded_step(
+    hessian: np.ndarray, gradient: np.ndarray, point: np.ndarray, members: int, least_gain: float
+) -> np.ndarray:
+    """The minimum of the quadratic model, with weights held at 0 one by one.
+
+    The most negative goes first. Then, short of the last, go those that lower the loss by under `least_gain`.
+    """
+    wanted = hessian @ point - gradient
+    free = np.arange(len(point))
+    while True:
+        inverse = np.linalg.inv(hessian[np.ix_(free, free)])
+        values, used = inverse @ wanted[free], int((free < members).sum())
+        gains = values[:used] * np.abs(values[:used]) / (2 * inverse.diagonal()[:used])
+        if not used or gains.min() >= (least_gain if used > 1 else 0):
+            goal = np.zeros(len(point))
+            goal[free] = values
+            return goal
+        free = np.delete(free, gains.argmin())

@@ -1,0 +1,1 @@
+"""Two small networks that are trained by Numba kernels."""

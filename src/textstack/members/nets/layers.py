@@ -1,0 +1,129 @@
+"""What the two small networks share: the output layer, and the stages of training."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from textstack.base.stored import Stored
+from textstack.kernels.compile import subkernel
+from textstack.kernels.lanes import LANES, lane_array, load, splat, store
+from textstack.members.protocol import Job
+from textstack.validation.splits import Split
+
+_LEAST_STAGES = 12
+_AVERAGED = 0.6
+_DECAY = 0.3
+
+
+@dataclass(frozen=True, eq=False)
+class Output(Stored):
+    weights: np.ndarray
+    """float32 `[units, width]`"""
+    bias: np.ndarray
+
+    def scores(self, hidden: np.ndarray) -> np.ndarray:
+        """`max(0, hidden) @ weights + bias`"""
+        # In float64, because BLAS rounds differently for different numbers of rows.
+        return (np.maximum(hidden, 0, dtype=np.float64) @ self.weights + self.bias).astype(np.float32)
+
+
+class Learner(NamedTuple):
+    """An output layer in training. The hidden units come in blocks of lanes."""
+
+    truth: np.ndarray
+    """uint8 `[rows, width]`"""
+    softmax: bool
+    weights: np.ndarray
+    """`[width * blocks, LANES]`"""
+    bias: np.ndarray
+    squares: np.ndarray
+    """The sum of each output's squared gradients."""
+    errors: np.ndarray
+    products: np.ndarray
+
+    def output(self) -> Output:
+        return Output(self.weights.reshape(len(self.bias), -1).T.copy(), self.bias)
+
+
+def new_learner(job: Job, split: Split, blocks: int, random: np.random.Generator) -> Learner:
+    truth, width = job.task.truth(job.labels), job.task.width
+    weights = lane_array(width * blocks)
+    weights[:] = random.standard_normal(weights.shape) / np.sqrt(blocks * LANES)
+    shares = (truth[split.train_rows].sum(axis=0) + 1) / (len(split.train_rows) + 2)
+    bias = np.log(shares / (1 - shares)).astype(np.float32)
+    squares, errors = np.ones((2, width), np.float32)
+    return Learner(truth, job.task.link.joint, weights, bias, squares, errors, lane_array(width))
+
+
+def stages(
+    job: Job, split: Split, epochs: int, random: np.random.Generator, weights: list[np.ndarray]
+) -> Iterator[tuple[int, np.ndarray, float]]:
+    """Each stage of training: its epoch, its rows, and a factor for the learning rate.
+
+    In the end, `weights` are set to their mean over the later stages, which has less noise than the last.
+    """
+    parts = -(-_LEAST_STAGES // epochs)
+    count, sums = epochs * parts, [np.zeros_like(array) for array in weights]
+    averaged = int(_AVERAGED * count)
+    for epoch in range(epochs):
+        for part, rows in enumerate(np.array_split(random.permutation(split.train_rows), parts)):
+            job.deadline.check()
+            stage = epoch * parts + part
+            yield epoch, rows, 1 - _DECAY * stage / count
+            if stage >= count - averaged:
+                for total, array in zip(sums, weights, strict=True):
+                    total += array
+    for total, array in zip(sums, weights, strict=True):
+        np.divide(total, averaged, out=array)
+
+
+@subkernel
+def next_draw(draw: np.uint64) -> np.uint64:
+    """A linear congruential generator, whose high 32 bits serve for dropout."""
+    return draw * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+
+
+@subkernel
+def learn_output(learner: Learner, row: int, hidden: np.ndarray, back: np.ndarray) -> float:
+    """One AdaGrad step on a row's log loss. `hidden` is `[blocks, LANES]`, after its ReLU.
+
+    Leaves the gradient of each unit before its ReLU in `back`, and returns the sum of their squares.
+    """
+    truth, softmax, weights, bias, squares, errors, products = learner
+    blocks, width = len(hidden), len(bias)
+    largest = np.float32(-np.inf)
+    for output in range(width):
+        total = splat(0)
+        for block in range(blocks):
+            total = total + load(hidden, block) * load(weights, output * blocks + block)
+        store(products, output, total)
+        score = bias[output]
+        for lane in range(LANES):
+            score += products[output, lane]
+        errors[output], largest = score, max(largest, score)
+    whole = np.float32(0)
+    for output in range(width):
+        errors[output] = np.exp(errors[output] - largest if softmax else min(errors[output], np.float32(30)))
+        whole += errors[output]
+
+    for block in range(blocks):
+        store(back, block, splat(0))
+    for output in range(width):
+        error = errors[output] / (whole if softmax else 1 + errors[output]) - truth[row, output]
+        if abs(error) < 1e-4:
+            continue
+        squares[output] += error * error
+        step = 0.2 * error / np.sqrt(squares[output])
+        bias[output] -= 0.3 * step
+        for block in range(blocks):
+            before = load(weights, output * blocks + block)
+            store(back, block, load(back, block) + splat(error) * before)
+            store(weights, output * blocks + block, before - splat(step) * load(hidden, block))
+    square = np.float32(0)
+    for block in range(blocks):
+        for lane in range(LANES):
+            back[block, lane] *= hidden[block, lane] > 0
+            square += back[block, lane] * back[block, lane]
+    return square  # type: ignore[return-value]

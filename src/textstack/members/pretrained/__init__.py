@@ -1,0 +1,1 @@
+"""Members that start from a pretrained encoder or from word vectors."""

@@ -1,0 +1,98 @@
+"""Which pretrained encoder the deep members use, and which columns they read."""
+
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from textstack.base.errors import TextstackError
+from textstack.encoders import hub, process
+from textstack.encoders.checkpoint import Checkpoint, TokenTable
+from textstack.features.store import Features
+from textstack.members.protocol import Job, Unsuited
+
+ENGLISH = "sentence-transformers/all-mpnet-base-v2"
+SECOND_ENGLISH = "intfloat/e5-small-v2"
+CHINESE = "google-bert/bert-base-chinese"
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+
+_TABLE_TOKENS, _TABLE_AXES = 256, 256
+_SAMPLE_ROWS = 2000
+_SAMPLE_CHARACTERS = 1000
+# Frequent in English, and rare in the other languages that use its alphabet.
+_ENGLISH_WORDS = r"\b(the|and|of|it|for|you|that|with|my|this|are|not|have|how|what|can|but|from|they|she)\b"
+_LEAST_ENGLISH_SHARE = 0.06
+
+
+def default_encoder(features: Features) -> tuple[str, str]:
+    """The language of the main text, as far as it matters here, and the encoder for it."""
+    column = features.column(text_columns(features)[0])
+    sample = column.gather_every(max(1, len(column) // _SAMPLE_ROWS)).str.head(_SAMPLE_CHARACTERS)
+    sample = sample.str.to_lowercase()
+
+    def count(pattern: str) -> int:
+        return int(sample.str.count_matches(pattern).sum())
+
+    han, other_words = count(r"\p{Han}"), count(r"[\p{L}\p{M}--\p{Han}]+")
+    if han > other_words and count(r"[\p{Hiragana}\p{Katakana}]") < 0.05 * han:
+        return "Chinese", CHINESE
+    if count(_ENGLISH_WORDS) > _LEAST_ENGLISH_SHARE * (han + other_words):
+        return "English", ENGLISH
+    return "neither English nor Chinese", MULTILINGUAL
+
+
+def encoder_name(job: Job, wish: str | None) -> str:
+    """`wish`, or the default, which is said once."""
+    if wish:
+        return wish
+    language, name = job.features.learn(default_encoder)
+    message = f"The text looks {language}, so the encoder is {name}. --encoder chooses another."
+    if message not in job.reporter.log:
+        job.reporter.note(message)
+    return name
+
+
+def text_columns(features: Features) -> list[str]:
+    """The text columns, from the one with the most distinct text to the one with the least."""
+    return sorted(
+        features.layout.texts, key=lambda name: -int(features.column(name).unique().str.len_bytes().sum())
+    )
+
+
+def check_text(job: Job) -> None:
+    if not job.features.layout.texts:
+        raise Unsuited("the table has no text column")
+
+
+def check_encoder(job: Job, wish: str | None) -> None:
+    """Refuse, with the fix, unless the extra is installed and the encoder is here or can be downloaded."""
+    check_text(job)
+    process.require_deep()
+    hub.locate(encoder_name(job, wish))
+
+
+def check_positive(member: Any, *settings: str) -> None:
+    for name in settings:
+        if (value := getattr(member, name)) is not None and not value > 0:
+            raise TextstackError(f'The setting "{name}" must be above 0, not {value}.')
+
+
+def load_checkpoint(name: str, layers: int | None, tokens: int, precision: str) -> Checkpoint:
+    """Members that ask for the same encoder get one object, which a model then stores once."""
+    return from_folder("loading:read", name, name, layers, tokens, precision)
+
+
+def from_folder(function: str, name: str, *arguments: Any) -> Any:
+    """The result of `function(folder, *arguments)` in the child, remembered while the folder is unchanged."""
+    folder = hub.locate(name)
+    stamp = tuple((file.name, file.stat().st_mtime_ns) for file in sorted(folder.iterdir()) if file.is_file())
+    return _remembered(function, folder, stamp, arguments)
+
+
+@lru_cache(maxsize=6)
+def _remembered(function: str, folder: Path, stamp: object, arguments: tuple[Any, ...]) -> Any:
+    return process.call(function, folder, *arguments)
+
+
+def load_table(name: str) -> TokenTable:
+    """The encoder's token vectors. The members that use them get one object, which a model stores once."""
+    return from_folder("loading:token_table", name, _TABLE_TOKENS, _TABLE_AXES)

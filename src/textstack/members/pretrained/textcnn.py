@@ -1,0 +1,118 @@
+"""A TextCNN whose token vectors start from a pretrained encoder's table."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from textstack.base.stored import Stored
+from textstack.encoders import process
+from textstack.encoders.checkpoint import TokenTable
+from textstack.encoders.training_plan import TrainingPlan
+from textstack.features.dense.embeddings import say_truncated, tokenized
+from textstack.features.dense.vectors import positions
+from textstack.features.store import Features
+from textstack.members.pretrained import choice
+from textstack.members.pretrained.folds import (
+    epoch_tokens,
+    only_first,
+    plan_of,
+    timing_sample,
+    train_in_child,
+)
+from textstack.members.protocol import FitResult, Job, Member, Scorer
+
+_AXES = 128
+_MOST_TUNED_TOKENS = 8000
+_MOST_COLUMNS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class CNNInputs(Stored):
+    """A network, less its trained weights."""
+
+    table: TokenTable
+    columns: tuple[str, ...]
+    tuned: np.ndarray
+    """The tokens whose vectors are trained: the commonest of the training table."""
+    filters: int
+
+    def arguments(self, features: Features) -> tuple[Any, ...]:
+        """For `encoders.runtime.textcnn`: only the vectors that these rows need, the tuned ones first."""
+        columns = [positions(features, self.table, column) for column in self.columns]
+        used = np.concatenate([tokens for column in columns for tokens in column])
+        order = np.concatenate([self.tuned, np.setdiff1d(used, self.tuned)])
+        place = np.zeros(len(self.table.vectors), np.int32)
+        place[order] = np.arange(len(order))
+        placed = [[place[tokens] for tokens in column] for column in columns]
+        return self.table.vectors[order, :_AXES], len(self.tuned), placed, self.filters
+
+
+@dataclass(frozen=True, eq=False)
+class CNNScorer(Scorer):
+    shape: CNNInputs
+    folds: list[dict[str, np.ndarray]]
+
+    def scores(self, features: Features) -> np.ndarray:
+        if not len(features):
+            return np.empty((0, len(self.folds[0]["head.bias"])), np.float32)
+        return process.call(
+            "textcnn:score", *self.shape.arguments(features), self.folds, features.workers.threads
+        )
+
+
+@dataclass(frozen=True)
+class TextCNN(Member):
+    """See docs/transformers.md."""
+
+    encoder: str | None = None
+    filters: int = 64
+    epochs: int = 5
+    batch: int = 64
+    learning_rate: float = 2e-3
+    shrinks = True
+
+    def check(self, job: Job) -> None:
+        choice.check_positive(self, "filters", "epochs", "batch", "learning_rate")
+        choice.check_encoder(job, self.encoder)
+
+    def seconds(self, job: Job) -> float:
+        return self.epochs * self._epoch_seconds(job, self._shape(job), self._plan(job))
+
+    def fit(self, job: Job) -> FitResult:
+        shape, plan = self._shape(job), self._plan(job)
+        vocabulary = shape.table.vocabulary
+        for column in shape.columns:
+            say_truncated(
+                job.reporter, vocabulary, job.features.get(tokenized, vocabulary, (column,)), (column,)
+            )
+        if job.deadline.limited and self._epoch_seconds(job, shape, plan) > job.deadline.left:
+            job.reporter.note("The TextCNN has time for one holdout, and not for all the folds.")
+            plan = only_first(plan)
+        held, folds, epochs = train_in_child(
+            job, "TextCNN", "textcnn:train", shape.arguments(job.features), plan
+        )
+        return FitResult(
+            held, CNNScorer(shape, folds), details={"columns": list(shape.columns), "epochs": epochs}
+        )
+
+    def _plan(self, job: Job) -> TrainingPlan:
+        return plan_of(job, self.epochs, self.batch, self.learning_rate)
+
+    def _shape(self, job: Job) -> CNNInputs:
+        table = choice.load_table(choice.encoder_name(job, self.encoder))
+        pairs = [(pair.first, pair.second) for pair in job.features.layout.pairs]
+        columns = pairs[0] if pairs else tuple(choice.text_columns(job.features)[:_MOST_COLUMNS])
+        counts = np.bincount(
+            np.concatenate([row for name in columns for row in positions(job.features, table, name)])
+        )
+        commonest = np.argsort(-counts, kind="stable")[:_MOST_TUNED_TOKENS]
+        return CNNInputs(table, columns, commonest[counts[commonest] > 1], self.filters)
+
+    def _epoch_seconds(self, job: Job, shape: CNNInputs, plan: TrainingPlan) -> float:
+        rows, sample = timing_sample(plan)
+        speed = process.call("textcnn:speed", *shape.arguments(job.features.take(rows)), sample)
+        sizes = [
+            [len(row) for row in positions(job.features, shape.table, column)] for column in shape.columns
+        ]
+        return speed * epoch_tokens(plan.folds, np.sum(sizes, axis=0))

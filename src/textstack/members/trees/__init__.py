@@ -1,0 +1,1 @@
+"""LightGBM members, and forests as plain arrays."""

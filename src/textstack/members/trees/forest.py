@@ -1,0 +1,144 @@
+"""Sums of decision trees as plain arrays, so that predicting needs no tree library."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from textstack.base.stored import Stored
+from textstack.base.workers import Workers
+from textstack.features.sparse.rows import Sparse
+from textstack.kernels.compile import kernel
+from textstack.kernels.lanes import LANES, above, load, splat, trailing_zeros
+
+_BLOCKS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Forest(Stored):
+    """A row's output is `base` plus the values of the leaves that it reaches, one leaf in each tree."""
+
+    roots: np.ndarray
+    """int32 `[trees]`"""
+    nodes: np.ndarray
+    """int32 `[nodes, 3]`: column, left child and right child. A leaf has -1, then its range in `values`."""
+    thresholds: np.ndarray
+    """float32 `[nodes]`. A row goes left when its value is at most this, or is NaN."""
+    outputs: np.ndarray
+    """int32: the output that each of `values` adds to."""
+    values: np.ndarray
+    """float32: the leaves' non-zero values."""
+    base: np.ndarray
+    """float64 `[outputs]`"""
+
+    def totals(
+        self, dense: np.ndarray | None = None, sparse: Sparse | None = None, workers: Workers | None = None
+    ) -> np.ndarray:
+        """float64 `[rows, outputs]`. The columns of `sparse` are numbered after those of `dense`."""
+        rows = len(dense) if dense is not None else len(sparse or ())
+        first = np.empty((rows, 0), np.float32) if dense is None else np.ascontiguousarray(dense, np.float32)
+        rest = Sparse.empty(rows, np.float32) if sparse is None else sparse
+        totals = np.empty((rows, len(self.base)))
+        totals[:] = self.base
+        places, read = self._places
+        trees = self.roots, self.nodes, self.thresholds, self.outputs, self.values
+
+        def add(some: slice) -> None:
+            blocks = min(_BLOCKS, -(-(some.stop - some.start) // LANES))
+            scratch = np.zeros((read + 1, blocks * LANES), np.float32)
+            stack = np.empty((_BLOCKS * LANES + 2, 2), np.int64)
+            _add_leaves(first[some], rest[some].arrays, trees, places, scratch, stack, totals[some])
+
+        if rows:
+            (workers or Workers(1)).over(rows, add)
+        return totals
+
+    @cached_property
+    def _places(self) -> tuple[np.ndarray, int]:
+        """A number from 1 for each column that a node reads, else 0; and how many are read."""
+        read = np.unique(self.nodes[self.nodes[:, 0] >= 0, 0])
+        places = np.zeros(read.max(initial=0) + 2, np.int32)
+        places[read] = np.arange(1, len(read) + 1)
+        return places, len(read)
+
+
+def round_down(thresholds: np.ndarray) -> np.ndarray:
+    """float32 thresholds that keep every comparison with a float32 value as it was."""
+    limit = np.finfo(np.float32).max
+    rounded = np.clip(thresholds, -limit, limit).astype(np.float32)
+    return np.where(rounded > thresholds, np.nextafter(rounded, np.float32(-np.inf)), rounded)
+
+
+def join(forests: Sequence[Forest], scale: float = 1.0) -> Forest:
+    """The sum of `forests`, times `scale`."""
+    roots, nodes = [], []
+    node_count = value_count = 0
+    for forest in forests:
+        moved = forest.nodes.copy()
+        moved[:, 1:] += np.where(moved[:, :1] < 0, value_count, node_count).astype(np.int32)
+        roots.append(forest.roots + node_count)
+        nodes.append(moved)
+        node_count += len(moved)
+        value_count += len(forest.values)
+    return Forest(
+        np.concatenate(roots),
+        np.concatenate(nodes),
+        np.concatenate([forest.thresholds for forest in forests]),
+        np.concatenate([forest.outputs for forest in forests]),
+        np.concatenate([forest.values for forest in forests]) * np.float32(scale),
+        np.sum([forest.base for forest in forests], axis=0) * scale,
+    )
+
+
+@kernel
+def _add_leaves(
+    dense: np.ndarray,
+    sparse: tuple[np.ndarray, ...],
+    trees: tuple[np.ndarray, ...],
+    places: np.ndarray,
+    scratch: np.ndarray,
+    stack: np.ndarray,
+    totals: np.ndarray,
+) -> None:
+    """Send up to 64 rows down each tree together, as the bits of an integer, and add up their leaves.
+
+    One row at a time, each step would wait for the one before. `scratch[places[column], lane]` holds the
+    rows' values, so that a node compares them all at once.
+    """
+    starts, stops, columns, data = sparse
+    roots, nodes, thresholds, outputs, values = trees
+    offset, last, lanes = dense.shape[1], len(places) - 1, scratch.shape[1]
+    for first in range(0, len(totals), lanes):
+        count = min(lanes, len(totals) - first)
+        for lane in range(count):
+            for column in range(min(offset, last)):
+                scratch[places[column], lane] = dense[first + lane, column]
+            for entry in range(starts[first + lane], stops[first + lane]):
+                scratch[places[min(offset + columns[entry], last)], lane] = data[entry]
+        for root in roots:
+            stack[0, 0], stack[0, 1], waiting = root, -1 if count == 64 else (1 << count) - 1, 1
+            while waiting:
+                waiting -= 1
+                node, rows = np.uint64(stack[waiting, 0]), stack[waiting, 1]
+                if nodes[node, 0] >= 0:
+                    place, threshold, right = (
+                        places[nodes[node, 0]] * (lanes // LANES),
+                        splat(thresholds[node]),
+                        0,
+                    )
+                    for block in range(lanes // LANES):
+                        right |= above(load(scratch, place + block), threshold) << (block * LANES)
+                    stack[waiting, 0], stack[waiting, 1] = nodes[node, 1], rows & ~right
+                    waiting += rows & ~right != 0
+                    stack[waiting, 0], stack[waiting, 1] = nodes[node, 2], rows & right
+                    waiting += rows & right != 0
+                    continue
+                for entry in range(nodes[node, 1], nodes[node, 2]):
+                    left, output, value = rows, np.uint64(outputs[entry]), values[entry]
+                    while left:
+                        totals[np.uint64(first + trailing_zeros(left)), output] += value
+                        left &= left - 1
+        for lane in range(count):
+            for entry in range(starts[first + lane], stops[first + lane]):
+                scratch[places[min(offset + columns[entry], last)], lane] = 0

@@ -1,0 +1,277 @@
+"""LightGBM on the wide features."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Protocol, runtime_checkable
+
+import numpy as np
+
+from textstack.base.errors import TextstackError, unknown
+from textstack.base.stored import Stored
+from textstack.features.sparse.matrix import Vocabulary
+from textstack.features.store import Features, Layout, Pair
+from textstack.features.tabular.wide import (
+    FAMILIES,
+    LABEL_FAMILIES,
+    NamedColumns,
+    gram_presence,
+    learn_grams,
+    learn_wide,
+)
+from textstack.members.protocol import FitResult, Job, Member, Scorer, Unsuited, fit_splits
+from textstack.members.time_shares import seconds_a_split, within
+from textstack.members.trees.boosting import MISSING_VALUE, Boosted, boost
+from textstack.members.trees.forest import Forest
+from textstack.members.trees.wide_labels import LabelTable, label_columns, learn_table
+from textstack.validation.splits import Split
+
+_STOPPING_SHARE = 0.15
+_MOST_SCORE = 15
+"""LightGBM gives a class that it never saw a score of -35, which would sway the calibration."""
+_SECONDS_A_CELL = 1e-9
+_MOST_HOURS = 2
+
+
+@runtime_checkable
+class ColumnSource(Protocol):
+    """Features that are the same for every split."""
+
+    def blocks(self, features: Features) -> Iterable[NamedColumns]: ...
+
+
+@dataclass(frozen=True, eq=False)
+class WidePart(Stored):
+    """What one split learnt."""
+
+    tables: list[LabelTable]
+    start: Scorer | None
+    """The scores that the trees correct. They are also the trees' last dense columns."""
+    grams: Vocabulary | None
+    forest: Forest
+
+    def scores(self, features: Features, common: np.ndarray) -> np.ndarray:
+        start = [self.start.scores(features)] if self.start else []
+        inputs = np.hstack([common, *(table.values(features) for table in self.tables), *start])
+        sparse = features.get(gram_presence, self.grams) if self.grams else None
+        totals = self.forest.totals(inputs, sparse, features.workers)
+        return (np.clip(totals, -_MOST_SCORE, _MOST_SCORE) + sum(start)).astype(np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class WideScorer(Scorer):
+    sources: list[ColumnSource]
+    parts: list[WidePart]
+
+    def scores(self, features: Features) -> np.ndarray:
+        _, common = _side_by_side(self.sources, features)
+        return np.mean([part.scores(features, common) for part in self.parts], axis=0)
+
+    def reads(self, members: list[str]) -> tuple[str, ...]:
+        used = {
+            name for part in self.parts for name in (part.start.reads(members) if part.start else members)
+        }
+        return tuple(name for name in members if name in used)
+
+
+def _side_by_side(sources: list[ColumnSource], features: Features) -> NamedColumns:
+    blocks = [block for source in sources for block in source.blocks(features)]
+    values = np.hstack([np.empty((len(features), 0)), *(values for _, values in blocks)], dtype=np.float32)
+    return [name for names, _ in blocks for name in names], values
+
+
+@dataclass(frozen=True)
+class Wide(Member):
+    """From `n_estimators` on, the settings have the names and meanings of `lightgbm.LGBMClassifier`'s."""
+
+    families: tuple[str, ...] = FAMILIES
+    pairs: tuple[tuple[str, str], ...] | None = None
+    """The text columns to compare. By default, the pairs that were found in the data."""
+    grams: tuple[str, ...] = ()
+    """Text columns whose character n-grams the trees read too."""
+    stop_on: Literal["logloss", "auc"] = "logloss"
+    max_rows: int | None = None
+    """Fit each split on a sample of about this many rows."""
+    n_estimators: int = 500
+    early_stopping_rounds: int = 30
+    """0 fits all the trees, on all the split's rows."""
+    learning_rate: float = 0.06
+    num_leaves: int = 15
+    max_depth: int = 15
+    min_child_samples: int = 10
+    subsample: float = 0.8
+    colsample_bytree: float = 0.6
+    reg_alpha: float = 0.0
+    reg_lambda: float = 3.0
+    class_weight: Literal["balanced"] | None = None
+
+    shrinks = True
+
+    def check(self, job: Job) -> None:
+        for family in self.families:
+            if family not in FAMILIES:
+                raise unknown("family of wide features", family, FAMILIES)
+        self._pairs(job.features.layout)
+        for column in self.grams:
+            if column not in job.features.layout.texts:
+                raise unknown("text column", column, job.features.layout.texts, 'the setting "grams"')
+        rules = {
+            "stop_on": (self.stop_on in ("logloss", "auc"), '"logloss" or "auc"'),
+            "class_weight": (self.class_weight in (None, "balanced"), '"balanced", or left out'),
+            "max_rows": (self.max_rows is None or self.max_rows >= 100, "100 or more"),
+            "num_leaves": (2 <= self.num_leaves <= 131072, "from 2 to 131072"),
+            **{name: (getattr(self, name) > 0, "above 0") for name in ("n_estimators", "learning_rate")},
+            **{
+                name: (0 < getattr(self, name) <= 1, "above 0, up to 1")
+                for name in ("subsample", "colsample_bytree")
+            },
+            **{
+                name: (getattr(self, name) >= 0, "0 or more")
+                for name in ("early_stopping_rounds", "min_child_samples", "reg_alpha", "reg_lambda")
+            },
+        }
+        for name, (holds, wanted) in rules.items():
+            if not holds:
+                raise TextstackError(f'The setting "{name}" must be {wanted}, not {getattr(self, name)!r}.')
+        hours = self._core_seconds(job) / 3600
+        if hours > _MOST_HOURS:
+            raise Unsuited(
+                f"LightGBM would need about {hours:,.0f} hours of one core for {len(job.labels):,} rows and "
+                f"{len(job.task.classes):,} classes, over the limit of {_MOST_HOURS}. Set max_rows"
+            )
+
+    def text_only(self, layout: Layout) -> bool:
+        return not (layout.others and {"columns", "rates"} & set(self.families))
+
+    def search_space(self) -> dict[str, tuple[float, float]]:
+        return {
+            "max_depth": (3, 16),
+            "n_estimators": (100, 1000) if self.early_stopping_rounds else (10, 200),
+            "learning_rate": (0.02, 0.2),
+            "subsample": (0.5, 1.0),
+            "num_leaves": (4, 48),
+        }
+
+    def fit(self, job: Job) -> FitResult:
+        sources = self.sources(job)
+        common = _side_by_side(sources, job.features)
+        held, results = fit_splits(job, _fit_split, (self, job, common, seconds_a_split(job)), self.refits)
+        importance: dict[str, float] = defaultdict(float)
+        for _, shares, _ in results:
+            for name, share in shares.items():
+                importance[name] += share / len(results)
+        details = {"trees": [rounds for _, _, rounds in results]}
+        scorer = WideScorer(sources, [part for part, _, _ in results])
+        return FitResult(held, scorer, dict(sorted(importance.items(), key=lambda item: -item[1])), details)
+
+    @property
+    def refits(self) -> bool:
+        """Whether one fit on all rows ships, and not the mean of the splits."""
+        return False
+
+    def sources(self, job: Job) -> list[ColumnSource]:
+        return [job.features.learn(learn_wide, tuple(self.families), self._pairs(job.features.layout))]
+
+    def start(self, job: Job, rows: np.ndarray) -> Scorer | None:
+        """The scores to boost from, learnt from `rows` alone."""
+        return None
+
+    def _pairs(self, layout: Layout) -> tuple[Pair, ...]:
+        if self.pairs is None:
+            return layout.pairs
+        for pair in self.pairs:
+            if isinstance(pair, str) or len(pair) != 2 or pair[0] == pair[1]:
+                raise TextstackError(
+                    f'Write the setting "pairs" as [["first", "second"]], not with {pair!r}.'
+                )
+            for column in pair:
+                if column not in layout.texts:
+                    raise unknown("text column", column, layout.texts, 'the setting "pairs"')
+        found = {frozenset((pair.first, pair.second)): pair for pair in layout.pairs}
+        return tuple(found.get(frozenset(pair), Pair(*pair, False)) for pair in self.pairs)
+
+    def _core_seconds(self, job: Job) -> float:
+        """Rough: about 100 rounds, over some 50 columns and a few more for each class."""
+        rows = sum(min(len(split.train_rows), self.max_rows or len(job.labels)) for split in job.cv.splits)
+        width = job.task.width
+        return _SECONDS_A_CELL * rows * (50 + 2 * width) * width * min(self.n_estimators, 100)
+
+
+def _fit_split(
+    shared: tuple[Wide, Job, NamedColumns, float], split: Split
+) -> tuple[np.ndarray, tuple[WidePart, dict[str, float], int]]:
+    member, job, (names, common), seconds = shared
+    job.deadline.check()
+    job = replace(job, deadline=within(job.deadline, seconds))
+    rows = split.train_rows
+    if member.max_rows and len(rows) > member.max_rows:
+        rows = np.sort(np.random.default_rng(job.seed).permutation(rows)[: member.max_rows])
+    learnt = [
+        learn_table(job, rows, family, column)
+        for family in LABEL_FAMILIES
+        if family in member.families
+        for column in job.features.learn(label_columns, family)
+    ]
+    names = names + [name for table, _ in learnt for name in table.names]
+    columns = [common[rows], *(values for _, values in learnt)]
+    start, first_scores = member.start(job, rows), None
+    if start:
+        first_scores = start.scores(job.features.take(rows))
+        unread = set(job.features.scores) - set(start.reads(list(job.features.scores)))
+        # Blank, so that no tree needs a member that the blend can do without.
+        columns[0][:, [name in unread for name in names[: common.shape[1]]]] = 0
+        columns.append(first_scores)
+        names += ["linear blend"] * job.task.width
+    inputs, grams = np.hstack(columns), None
+    if member.grams:
+        from scipy.sparse import csr_matrix, hstack
+
+        grams = job.features.learn(learn_grams, tuple(member.grams))
+        sparse = job.features.get(gram_presence, grams)[rows].to_scipy()
+        inputs = hstack([csr_matrix(np.nan_to_num(inputs, nan=MISSING_VALUE)), sparse], format="csr")
+        names += [block.source.title for block in grams.blocks for _ in block.buckets]
+    if not names:
+        raise Unsuited(f"this table has no wide features of the families {list(member.families)}")
+    boosted = _boost(member, job, rows, inputs, first_scores)
+    shares: dict[str, float] = defaultdict(float)
+    for name, gain in zip(names, boosted.gains / max(boosted.gains.sum(), 1e-30), strict=True):
+        shares[name] += float(gain)
+    part = WidePart([table for table, _ in learnt], start, grams, boosted.forest)
+    return part.scores(job.features.take(split.validation_rows), common[split.validation_rows]), (
+        part,
+        shares,
+        boosted.rounds,
+    )
+
+
+def _boost(member: Wide, job: Job, rows: np.ndarray, inputs: Any, start: np.ndarray | None) -> Boosted:
+    same = (
+        "learning_rate num_leaves max_depth min_child_samples subsample colsample_bytree reg_alpha reg_lambda"
+    )
+    settings: dict[str, Any] = {name: getattr(member, name) for name in same.split()}
+    settings |= {"subsample_freq": 1, "max_bin": 63}
+    if member.stop_on == "auc":
+        settings["metric"] = "auc_mu" if job.task.link.joint else "auc"
+    stopping = np.isin(rows, job.cv.inner(rows, _STOPPING_SHARE, job.seed).validation_rows)
+    labels = job.labels[rows]
+    return boost(
+        inputs,
+        labels,
+        job.task,
+        settings,
+        member.n_estimators,
+        stopping=stopping if member.early_stopping_rounds else None,
+        patience=member.early_stopping_rounds,
+        weights=balanced_weights(labels) if member.class_weight else None,
+        start=start,
+        seed=job.seed,
+        deadline=job.deadline,
+    )
+
+
+def balanced_weights(labels: np.ndarray) -> np.ndarray:
+    """Weights that give each class, or each side of each label, the same total."""
+    if labels.ndim == 2:
+        return np.column_stack([balanced_weights(column) for column in labels.T])
+    _, position, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    return (len(labels) / len(counts) / counts[position]).astype(np.float32)

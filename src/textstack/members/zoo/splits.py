@@ -1,0 +1,120 @@
+"""One scikit-learn model over every split, for any kind of target, whatever classes a split lacks."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from textstack.base.blas import one_blas_thread
+from textstack.base.errors import TextstackError
+from textstack.features.sparse.matrix import Vocabulary, tfidf
+from textstack.features.store import Features
+from textstack.members.protocol import FitResult, Job, MeanScorer, Scorer, fit_splits
+from textstack.members.time_shares import seconds_a_split, within
+from textstack.members.zoo.export import Live
+from textstack.members.zoo.fitting import TrainingData
+from textstack.members.zoo.models import LEAST_PROBABILITY, ZooModel
+from textstack.tasks.protocol import Task
+from textstack.validation.splits import Split
+
+_NEVER = math.log(LEAST_PROBABILITY)
+_STOPPING_SHARE = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class EstimatorSetup:
+    """An unfitted estimator, and how to use it."""
+
+    estimator: Any
+    fit: Callable[[Any, TrainingData], ZooModel]
+    joint: bool
+    """It learns all the labels of a multi-label target at once."""
+    vocabularies: tuple[Vocabulary, ...]
+
+
+def joined_tfidf(features: Features, vocabularies: tuple[Vocabulary, ...]) -> sparse.csr_matrix:
+    return sparse.hstack([features.get(tfidf, words).to_scipy() for words in vocabularies], format="csr")
+
+
+@dataclass(frozen=True, eq=False)
+class ZooScorer(Scorer):
+    """One split's models, each with the classes or labels that it scores."""
+
+    vocabularies: tuple[Vocabulary, ...]
+    task: Task
+    constants: np.ndarray
+    """`[classes]`: the score of a class or label that did not vary in the fitted rows."""
+    models: list[tuple[np.ndarray, ZooModel]]
+
+    def scores(self, features: Features) -> np.ndarray:
+        return self.apply(features.get(joined_tfidf, self.vocabularies))
+
+    def apply(self, matrix: sparse.csr_matrix) -> np.ndarray:
+        scores = np.tile(self.constants, (matrix.shape[0], 1))
+        for classes, model in self.models if matrix.shape[0] else []:
+            found = model.scores(matrix)
+            scores[:, classes] = np.diff(found) if len(classes) == 1 else found
+        return self.task.from_class_scores(scores).astype(np.float32)
+
+
+def fit_recipe(job: Job, recipe: EstimatorSetup) -> FitResult:
+    job.features.get(joined_tfidf, recipe.vocabularies)
+    # The splits are what runs in parallel, and BLAS sums in an order that depends on its threads.
+    with one_blas_thread():
+        held, parts = fit_splits(job, _fit_split, (job, recipe, seconds_a_split(job)))
+    for model in (model for part in parts for _, model in part.models):
+        if isinstance(model, Live):
+            job.reporter.warn(
+                f"{type(recipe.estimator).__name__} can predict but cannot be saved safely: "
+                f"{model.unsafe.reason}. To save the model, train it without this member."
+            )
+    return FitResult(held, MeanScorer(parts))
+
+
+def _fit_split(shared: tuple[Job, EstimatorSetup, float], split: Split) -> tuple[np.ndarray, ZooScorer]:
+    from sklearn.base import clone
+
+    job, recipe, seconds = shared
+    matrix = job.features.get(joined_tfidf, recipe.vocabularies)
+    rows = matrix[split.train_rows]
+    inner = job.cv.inner(split.train_rows, _STOPPING_SHARE, job.seed)
+    stopping = Split(
+        np.searchsorted(split.train_rows, inner.train_rows),
+        np.searchsorted(split.train_rows, inner.validation_rows),
+    )
+    constants, problems = _problems(job, job.labels[split.train_rows], recipe.joint)
+    models = []
+    for classes, labels in problems:
+        job.deadline.check()
+        deadline = within(job.deadline, seconds / len(problems))
+        try:
+            models.append(
+                (classes, recipe.fit(clone(recipe.estimator), TrainingData(rows, labels, stopping, deadline)))
+            )
+        except (ValueError, TypeError, AttributeError) as error:
+            raise TextstackError(
+                f"{type(recipe.estimator).__name__} could not be fitted on a TF-IDF matrix of "
+                f"{rows.shape[0]:,} rows and {rows.shape[1]:,} columns. Change its settings or leave it out. "
+                f"It said: {error}"
+            ) from error
+    scorer = ZooScorer(recipe.vocabularies, job.task, constants, models)
+    return scorer.apply(matrix[split.validation_rows]), scorer
+
+
+def _problems(
+    job: Job, labels: np.ndarray, joint: bool
+) -> tuple[np.ndarray, list[tuple[np.ndarray, np.ndarray]]]:
+    """`ZooScorer.constants`, and for each model to fit, what it scores and its `TrainingData.labels`."""
+    if job.task.one_class_a_row:
+        present, dense = np.unique(labels, return_inverse=True)
+        constants = np.full(len(job.task.classes), _NEVER)
+        constants[present] = 0
+        return constants, [(present, dense)] if len(present) > 1 else []
+    constants = np.where(labels.all(axis=0), -_NEVER, _NEVER)
+    varying = np.flatnonzero(labels.any(axis=0) & ~labels.all(axis=0))
+    if joint and len(varying) > 1:
+        return constants, [(varying, labels[:, varying])]
+    return constants, [(np.array([label]), labels[:, label]) for label in varying]

@@ -1,0 +1,1 @@
+"""The model folder, its file format, and the migration of earlier formats."""

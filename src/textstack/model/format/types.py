@@ -1,0 +1,105 @@
+"""Every type that a model file may hold, by its tag.
+
+A tag and its fields are part of the file format. The class's name and place are not: when a class moves, only
+its line here changes. When its fields change, add an upgrade, which also raises its version.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
+
+Fields = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class StoredType:
+    place: str
+    """`module:Class` under `textstack`. It is imported only when a file holds the type."""
+    upgrades: tuple[Callable[[Fields], Fields], ...] = ()
+    """The first turns the fields of version 1 into those of version 2, and so on."""
+
+    @property
+    def version(self) -> int:
+        return 1 + len(self.upgrades)
+
+    def load_class(self) -> type:
+        module, _, name = self.place.partition(":")
+        return getattr(import_module(f"textstack.{module}"), name)
+
+
+TYPES = {
+    "schema": StoredType("schema.columns:Schema"),
+    "column": StoredType("schema.columns:Column"),
+    "binary-task": StoredType("tasks.binary:Binary"),
+    "binary-decision": StoredType("tasks.binary:BinaryDecision"),
+    "multiclass-task": StoredType("tasks.multiclass:Multiclass"),
+    "multiclass-decision": StoredType("tasks.multiclass:MulticlassDecision"),
+    "multilabel-task": StoredType("tasks.multilabel:Multilabel"),
+    "multilabel-decision": StoredType("tasks.multilabel:MultilabelDecision"),
+    "sweep": StoredType("tasks.sweep:Sweep"),
+    "encoder": StoredType("encoders.checkpoint:Checkpoint"),
+    "tokenizer": StoredType("encoders.checkpoint:SavedTokenizer"),
+    "token-table": StoredType("encoders.checkpoint:TokenTable"),
+    "layout": StoredType("features.store:Layout"),
+    "pair": StoredType("features.store:Pair"),
+    "ngrams": StoredType("features.sparse.grams:Grams"),
+    "compared-ngrams": StoredType("features.sparse.pairs:Compared"),
+    "masked-ngrams": StoredType("features.sparse.masks:Masked"),
+    "subwords": StoredType("features.sparse.subwords:Subwords"),
+    "cells": StoredType("features.sparse.cells:Cells"),
+    "overlap-bins": StoredType("features.sparse.cells:OverlapBins"),
+    "vocabulary-block": StoredType("features.sparse.matrix:Block"),
+    "vocabulary": StoredType("features.sparse.matrix:Vocabulary"),
+    "wide-columns": StoredType("features.tabular.wide:WideColumns"),
+    "svd": StoredType("features.tabular.wide:Projection"),
+    "category-codes": StoredType("features.tabular.wide:Codes"),
+    "embedding": StoredType("features.dense.embeddings:Embedding"),
+    "word-table": StoredType("features.dense.vectors:WordTable"),
+    "fit-result": StoredType("members.protocol:FitResult"),
+    "mean": StoredType("members.protocol:MeanScorer"),
+    "linear": StoredType("members.linear.scorer:LinearScorer"),
+    "blend": StoredType("members.linear.blend:Blend"),
+    "output-layer": StoredType("members.nets.layers:Output"),
+    "network": StoredType("members.nets.network:NetworkScorer"),
+    "sequence": StoredType("members.nets.sequence:SequenceScorer"),
+    "forest": StoredType("members.trees.forest:Forest"),
+    "ngram-trees": StoredType("members.trees.ngram_trees:TreesScorer"),
+    "wide": StoredType("members.trees.wide:WideScorer"),
+    "wide-split": StoredType("members.trees.wide:WidePart"),
+    "label-table": StoredType("members.trees.wide_labels:LabelTable"),
+    "frozen-encoder": StoredType("members.pretrained.frozen:EncoderScorer"),
+    "encoder-inputs": StoredType("members.pretrained.frozen:EncoderInputs"),
+    "similarities": StoredType("members.pretrained.frozen:Similarities"),
+    "kernel-head": StoredType("members.pretrained.head:KernelHead"),
+    "gaussian-kernel": StoredType("members.pretrained.head:GaussianKernel"),
+    "fine-tuned-encoder": StoredType("members.pretrained.finetune:FineTuneScorer"),
+    "textcnn": StoredType("members.pretrained.textcnn:CNNScorer"),
+    "textcnn-inputs": StoredType("members.pretrained.textcnn:CNNInputs"),
+    "word-vectors": StoredType("members.pretrained.word_vectors:VectorScorer"),
+    "zoo": StoredType("members.zoo.splits:ZooScorer"),
+    "zoo-skops": StoredType("members.zoo.export:Skops"),
+    "zoo-dense-layers": StoredType("members.zoo.models:DenseLayers"),
+    "zoo-naive-bayes": StoredType("members.zoo.models:Bayes"),
+    "zoo-svm": StoredType("members.zoo.models:SupportVectors"),
+    "zoo-random": StoredType("members.zoo.models:Guesses"),
+    "zoo-trees": StoredType("members.zoo.trees:ZooTrees"),
+    "vote": StoredType("stacking.vote:Vote"),
+    "member-scores": StoredType("stacking.trees:MemberScores"),
+    "similarity-columns": StoredType("stacking.trees:Embedded"),
+    "head": StoredType("stacking.head:Head"),
+    "model": StoredType("model.model:Model"),
+}
+
+
+def tag_of(kind: type) -> str:
+    """Raises TypeError for a class that is not in `TYPES`."""
+    place = f"{kind.__module__.removeprefix('textstack.')}:{kind.__name__}"
+    for tag, stored in TYPES.items():
+        if stored.place == place:
+            return tag
+    raise TypeError(f"{kind.__name__} cannot be stored")
+
+
+class UnknownType(Exception):
+    """The file is whole, but a later textstack wrote it. The message says what it holds."""

@@ -1,0 +1,78 @@
+"""Put the figures into the template."""
+
+import base64
+import hashlib
+import os
+from contextlib import suppress
+from functools import cache
+from pathlib import Path, PurePath
+
+import jinja2
+
+from textstack.base.blas import one_blas_thread
+from textstack.base.cache import cache_folder
+from textstack.report import figures, slices
+from textstack.report.out_of_fold import METRIC_NAMES, OutOfFold
+from textstack.report.phrases import telling_phrases
+from textstack.report.verdict import verdict
+from textstack.training.run import Run
+
+_HERE = Path(__file__).parent
+
+
+def render(run: Run) -> str:
+    """The whole page. The same run gives the same text."""
+    oof, model = OutOfFold(run), run.model
+    with one_blas_thread():
+        judged, confusion = verdict(oof), figures.confusion(oof)
+    return _template().render(
+        run=run,
+        facts=model.facts,
+        task=model.task,
+        metric=METRIC_NAMES[model.metric],
+        source=PurePath(run.options.data or "").name,
+        entries=len(oof),
+        right=float(oof.right.mean()),
+        verdict=judged,
+        confusion=confusion,
+        classes=figures.classes(oof),
+        folds=figures.folds(oof),
+        curves=figures.curves(oof),
+        importance=figures.importance(oof),
+        mistakes=figures.mistakes(oof),
+        phrases=telling_phrases(oof),
+        lengths=slices.by_length(oof),
+        categories=slices.by_category(oof),
+        latest=slices.latest(oof),
+    )
+
+
+@cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_HERE),
+        bytecode_cache=_compiled_templates(),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "score": lambda value: "–" if value is None else f"{value:.3f}",
+        "share": "{:.1%}".format,
+        "whole": "{:,}".format,
+    }
+    style, script = ((_HERE / name).read_text("utf-8") for name in ("report.css", "report.js"))
+    # The page's security policy lets only this script run.
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    return environment.get_template(
+        "report.html", globals={"style": style, "script": script, "digest": digest}
+    )
+
+
+def _compiled_templates() -> jinja2.BytecodeCache | None:
+    """Compiling the template takes about as long as all the figures together."""
+    folder = cache_folder() / "templates"
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    return jinja2.FileSystemBytecodeCache(str(folder)) if os.access(folder, os.W_OK) else None

@@ -1,0 +1,129 @@
+"""Each column's role and spelling, as learnt in training, and the preparing of new rows by them."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import polars as pl
+
+from textstack.base.errors import TextstackError
+from textstack.base.progress import Reporter
+from textstack.base.stored import Stored
+from textstack.schema import values
+from textstack.schema.frames import BARE_COLUMN, find_column, lined_up
+
+Role = Literal["text", "category", "number", "date", "id", "ignored"]
+FEATURE_ROLES = ("text", "category", "number", "date")
+
+
+@dataclass(frozen=True)
+class Column(Stored):
+    """One column of the training table."""
+
+    name: str
+    role: Role
+    reason: str = ""
+    decimal: str = "."
+    """For a number: the mark that is a decimal point in 1,234 or 1.234."""
+    day_first: bool | None = None
+    """For a date: whether 01/02/2024 is in February. None if training had no dates of that form."""
+    chosen: bool = False
+    """Whether the user gave the role."""
+
+    def read(self, column: pl.Series) -> pl.Series:
+        """The column's values, in the type of its role."""
+        if self.role == "number":
+            return values.numbers(column, self.decimal)
+        if self.role == "date":
+            return values.dates(column, self._day_first(column))
+        cells = values.as_text(column)
+        if self.role == "category":
+            return values.each(cells, values.category, pl.String)
+        return cells.fill_null("") if cells.has_nulls() else cells
+
+    def _day_first(self, column: pl.Series) -> bool:
+        if self.day_first is not None:
+            return self.day_first
+        shown, doubtful = values.day_order(column)
+        if shown is None and doubtful:
+            raise TextstackError(
+                f'In "{self.name}", {doubtful.strip()} could have the day or the month first, and no other '
+                "date shows which. Write the dates as 2024-12-31."
+            )
+        return shown is not False
+
+
+@dataclass(frozen=True)
+class Schema(Stored):
+    """The columns of the training table, without the label."""
+
+    columns: tuple[Column, ...]
+    id: str | None = None
+    """The id column that is written beside predictions."""
+
+    @property
+    def roles(self) -> dict[str, str]:
+        return {column.name: column.role for column in self.columns}
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        """The columns that a table must have to be predicted."""
+        return tuple(column.name for column in self.columns if column.role in FEATURE_ROLES)
+
+    def named(self, role: str) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns if column.role == role)
+
+    def without(self, name: str, reason: str) -> "Schema":
+        """The schema with one more column ignored."""
+        columns = [replace(c, role="ignored", reason=reason) if c.name == name else c for c in self.columns]
+        return Schema(tuple(columns), None if name == self.id else self.id)
+
+    def ids(self, frame: pl.DataFrame) -> pl.Series | None:
+        """The id column of `frame`, untouched and under its training name. None if it has none."""
+        if self.id is None:
+            return None
+        frame = lined_up(frame, list(self.roles))
+        try:
+            return frame.get_column(find_column(self.id, frame.columns)).alias(self.id)
+        except TextstackError:
+            return None
+
+    def prepare(self, frame: pl.DataFrame, where: str = "", reporter: Reporter | None = None) -> pl.DataFrame:
+        """The feature columns of `frame`, under their training names and in the types of their roles."""
+        wanted = [column for column in self.columns if column.role in FEATURE_ROLES]
+        frame = lined_up(frame, list(self.roles))
+        names = frame.columns
+        prepared = []
+        for column in wanted:
+            bare = (
+                len(wanted) == 1
+                and len(names) == 1
+                and (names[0] in (BARE_COLUMN, "1") or column.name == BARE_COLUMN)
+            )
+            given = frame.get_column(names[0] if bare else _needed(column.name, names, where))
+            read = column.read(given)
+            if reporter and column.role in ("number", "date") and read.null_count() > given.null_count():
+                _report_unread(column, given, read, reporter)
+            prepared.append(read.alias(column.name))
+        return pl.DataFrame(prepared)
+
+
+def _needed(name: str, names: list[str], where: str) -> str:
+    try:
+        return find_column(name, names, where)
+    except TextstackError as error:
+        raise TextstackError(
+            f"{error} The model was trained with that column: add it (its cells may be empty), "
+            + (
+                "or give --no-header if the first line is a text."
+                if len(names) == 1
+                else f'or train again with --ignore "{name}".'
+            )
+        ) from None
+
+
+def _report_unread(column: Column, given: pl.Series, read: pl.Series, reporter: Reporter) -> None:
+    lost = values.as_text(given).filter(read.is_null()).drop_nulls().unique(maintain_order=True)
+    example = next((cell for cell in lost if not values.is_missing(cell)), None)
+    start = f'Cells of "{column.name}" that are not a {column.role} are read as gaps'
+    if example is not None and not any(warning.startswith(start) for warning in reporter.warnings):
+        reporter.warn(f"{start}, such as {example[:40]!r}.")

@@ -1,0 +1,256 @@
+"""Give each column a role from its values."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from textstack.base.errors import TextstackError, listed
+from textstack.base.progress import Reporter
+from textstack.schema import values
+from textstack.schema.columns import FEATURE_ROLES, Column, Role, Schema
+from textstack.schema.frames import BARE_COLUMN, find_column, lined_up
+from textstack.schema.identifiers import are_keys, are_serial_numbers, name_says
+
+_SAMPLE = 200
+_MOSTLY = 0.9
+# Characters to a word in scripts without spaces: Thai to Myanmar, Khmer, kana, and the Han blocks.
+_UNSPACED = ((0x0E00, 0x109F, 6), (0x1780, 0x17FF, 6), (0x3040, 0x30FF, 4), (0x3400, 0x9FFF, 3))
+
+
+class _Profile:
+    """What is known of a column's values. Each figure is worked out only if a rule asks for it."""
+
+    def __init__(self, column: pl.Series) -> None:
+        self.name, self.dtype, self.rows = column.name, column.dtype, len(column)
+        self.column = column
+        cells = values.as_text(column)
+        self.cells = cells.drop_nulls() if cells.has_nulls() else cells
+        self.sample = self._sample()
+        if not all(self.sample):
+            self.cells = self.cells.filter(self.cells.str.strip_chars() != "")
+            self.sample = self._sample()
+
+    def _sample(self) -> list[str]:
+        cells = self.cells
+        if len(cells) > _SAMPLE:
+            # Steps of the golden ratio cover the rows evenly, and follow no period that the rows may have.
+            cells = cells[(np.arange(_SAMPLE) * 0.6180339887 % 1 * len(cells)).astype(np.int64)]
+        return [cell[:300].strip() for cell in cells.to_list()]
+
+    @cached_property
+    def distinct(self) -> int:
+        return self.cells.n_unique()
+
+    @property
+    def variety(self) -> float:
+        """1 if no value repeats, and near 0 if a few values fill the column."""
+        return self.distinct / max(1, len(self.cells))
+
+    @cached_property
+    def words(self) -> float:
+        """The mean length of a cell in words, estimated from characters where a script has no spaces."""
+        joined = " ".join(self.sample)
+        words = float(len(joined.split()))
+        if not joined.isascii():
+            points = np.frombuffer(joined.encode("utf-32-le"), np.uint32)
+            unspaced = sum(((points >= low) & (points <= high)).sum() / size for low, high, size in _UNSPACED)
+            words = max(words, words - len(self.sample) + unspaced)
+        return words / max(1, len(self.sample))
+
+    @cached_property
+    def stated(self) -> list[str]:
+        """The sample without the likes of NA."""
+        return [cell for cell in self.sample if not values.is_missing(cell)]
+
+    def mostly(self, read: Callable[[str], float | None]) -> bool:
+        allowed = (1 - _MOSTLY) * len(self.stated) + 1e-9
+        for cell in self.stated:
+            allowed -= read(cell) is None
+            if allowed < 0:
+                return False
+        return bool(self.stated)
+
+
+def infer_schema(
+    frame: pl.DataFrame,
+    *,
+    text: Iterable[str] = (),
+    category: Iterable[str] = (),
+    number: Iterable[str] = (),
+    date: Iterable[str] = (),
+    ignore: Iterable[str] = (),
+    id: str | None = None,
+    test: pl.DataFrame | None = None,
+    reporter: Reporter | None = None,
+) -> Schema:
+    """The role of each column of `frame`, which has no label column. The named columns get the named role."""
+    reporter = reporter or Reporter()
+    given: dict[Role, Iterable[str]] = {"text": text, "category": category, "number": number, "date": date}
+    chosen = _chosen(given | {"ignored": ignore, "id": () if id is None else [id]}, frame.columns)
+    profiles = {column.name: _Profile(column) for column in frame.iter_columns()}
+    test = None if test is None else lined_up(test, frame.columns)
+    columns, lost = [], []
+    for name, profile in profiles.items():
+        role, reason = (chosen[name], "as asked") if name in chosen else _guess(profile)
+        if role in FEATURE_ROLES and test is not None and (lack := _lack(name, test, frame.width)):
+            if name in chosen:
+                raise TextstackError(
+                    f'The column "{name}" is {lack}. Add it there, or drop --{role} "{name}".'
+                )
+            lost += [f'"{name}" is {lack}'] * (role == "text")
+            reporter.warn(f'The column "{name}" is not used, because it is {lack}.')
+            role, reason = "ignored", lack
+        columns.append(Column(name, role, reason, chosen=name in chosen))
+    if lost and not any(column.role == "text" for column in columns):
+        raise TextstackError(
+            f"The text column {lost[0]}. Give it the same name there, or choose another with --text."
+        )
+    columns = [
+        _with_spelling(column, profiles[column.name], reporter) for column in _with_text(columns, profiles)
+    ]
+    schema = Schema(tuple(columns), _main_id(columns, profiles))
+    if not schema.features:
+        found = listed(f'"{column.name}" is {column.role} ({column.reason})' for column in columns)
+        raise TextstackError(
+            f"There is no column to learn from: {found or 'the label is the only column'}. "
+            "Name the text column with --text, or check --separator."
+        )
+    return schema
+
+
+def sort_key(column: pl.Series, reporter: Reporter | None = None) -> np.ndarray:
+    """A column of dates or numbers as Float64 that sorts in their order."""
+    profile = _Profile(column)
+    role: Role = "date" if column.dtype in (pl.Date, pl.Datetime) or profile.mostly(values.days) else "number"
+    # A wrong guess at the order of day and month would scramble the rows, so dates are left to refuse.
+    parser = Column(column.name, role)
+    key = (parser if role == "date" else _with_spelling(parser, profile, reporter or Reporter())).read(column)
+    if key.has_nulls():
+        row = int(np.argmax(key.is_null().to_numpy()))
+        raise TextstackError(
+            f'To order the rows by "{column.name}", each needs a date or a number there, but '
+            f"{key.null_count():,} have none (row {row + 1:,} has {column[row] or ''!r}). Fill them in."
+        )
+    return key.to_numpy()
+
+
+def _chosen(given: dict[Role, Iterable[str]], columns: list[str]) -> dict[str, Role]:
+    chosen: dict[str, Role] = {}
+    for role, names in given.items():
+        for name in [names] if isinstance(names, str) else names:
+            if chosen.setdefault(found := find_column(name, columns), role) != role:
+                raise TextstackError(
+                    f'The column "{found}" cannot be both {chosen[found]} and {role}. Pick one.'
+                )
+    return chosen
+
+
+def _guess(profile: _Profile) -> tuple[Role, str]:
+    filled = len(profile.cells)
+    if not filled:
+        return "ignored", "empty"
+    if filled < min(200, max(2, 0.02 * profile.rows)) and filled < profile.rows:
+        return "ignored", f"nearly empty: {filled:,} of {profile.rows:,} rows have a value"
+    if filled == profile.rows and len(set(profile.sample)) == 1 and profile.distinct == 1:
+        return "ignored", "the same in every row"
+    if profile.dtype == pl.Binary or (profile.dtype.is_nested() and profile.dtype.to_python() is not list):
+        return "ignored", f"holds {profile.dtype.base_type()} values"
+    if profile.dtype in (pl.List(pl.Float32), pl.List(pl.Float64), pl.Array):
+        return "ignored", "holds lists of numbers"
+    says = name_says(profile.name)
+    short = profile.words < 2.5
+    varies = says in ("id", "row id") and profile.variety > 0.5
+    # Rows may repeat with their ids. But a few words under "id" are more likely codes of something.
+    if short and (
+        varies or (says == "row id" and (profile.mostly(values.number) or are_keys(profile.sample)))
+    ):
+        return "id", "named like an id"
+    if profile.dtype in (pl.Date, pl.Datetime) or profile.mostly(values.days):
+        return "date", "dates"
+    if profile.mostly(values.number):
+        return _numeric_role(profile, says)
+    if profile.words >= 6:
+        return "text", "sentences"
+    if profile.variety > _MOSTLY and are_keys(profile.sample):
+        return "id", "a different key in each row"
+    repeats = profile.variety <= (_MOSTLY if short else 0.2 if profile.distinct > 50 else 0.5)
+    return ("category", f"{profile.distinct:,} values") if repeats else ("text", "short texts that vary")
+
+
+def _numeric_role(profile: _Profile, says: str | None) -> tuple[Role, str]:
+    if all(cell.isdecimal() for cell in profile.stated):
+        padded = any(len(cell) > 2 and cell[0] == "0" for cell in profile.stated)
+        may_be_id = profile.variety > _MOSTLY and says not in ("time", "quantity")
+        if may_be_id and (padded or are_serial_numbers(profile.cells)):
+            return "id", "numbers the rows"
+        if padded or says in ("id", "code"):
+            return "category", f"{profile.distinct:,} codes"
+    return "number", "numbers"
+
+
+def _lack(name: str, test: pl.DataFrame, width: int) -> str | None:
+    try:
+        column = test.get_column(find_column(name, test.columns))
+    except TextstackError:
+        return None if width == 1 and test.columns == [BARE_COLUMN] else "absent from the test file"
+    return "empty in the test file" if test.height and not _Profile(column).sample else None
+
+
+def _with_text(columns: list[Column], profiles: dict[str, _Profile]) -> list[Column]:
+    """A table brought to a text classifier has a text, even if it is one word long or often repeats."""
+    if any(column.role == "text" for column in columns):
+        return columns
+    # Web addresses and part numbers look like keys, but with nothing else to learn from they are the text.
+    roles = ("category",) if any(column.role in FEATURE_ROLES for column in columns) else ("id",)
+    candidates = [
+        profiles[column.name]
+        for column in columns
+        if column.role in roles and not column.chosen and name_says(column.name) not in ("id", "row id")
+    ]
+    wordy = [p for p in candidates if p.dtype != pl.Boolean and re.search(r"[^\d\s.,-]", "".join(p.sample))]
+    if not wordy:
+        return columns
+    best = max(wordy, key=lambda profile: profile.distinct * profile.words)
+    names = {profile.name for profile in wordy if profile is best or profile.variety > 0.5}
+    return [replace(c, role="text", reason="the most like text") if c.name in names else c for c in columns]
+
+
+def _with_spelling(column: Column, profile: _Profile, reporter: Reporter) -> Column:
+    """Settle how the column writes what could be read two ways."""
+    if column.role not in ("number", "date") or not (profile.dtype == pl.String or column.chosen):
+        return column
+    if column.role == "number":
+        # From the whole column, since a single cell can settle the doubt.
+        marked = profile.cells.filter(profile.cells.str.contains(",", literal=True)).head(500).to_list()
+        decimal = values.decimal_mark(marked + profile.stated) if profile.dtype == pl.String else "."
+        if decimal is None:
+            reporter.warn(
+                f'In "{column.name}", the comma in {marked[0]} is read as a thousands mark. If it is a '
+                "decimal mark, write a point instead."
+            )
+        column = replace(column, decimal=decimal or ".")
+    else:
+        day_first, doubtful = values.day_order(profile.column)
+        if day_first is None and doubtful:
+            day_first = True
+            reporter.warn(
+                f'Dates in "{column.name}", such as {doubtful}, are read with the day first. If the month '
+                "comes first, write them as 2024-12-31."
+            )
+        column = replace(column, day_first=day_first)
+    if column.chosen and column.read(profile.column).null_count() == profile.rows:
+        raise TextstackError(f'No cell of "{column.name}" is a {column.role}. Give the column another role.')
+    return column
+
+
+def _main_id(columns: list[Column], profiles: dict[str, _Profile]) -> str | None:
+    def rank(column: Column) -> tuple[bool, bool, bool, float]:
+        says = name_says(column.name)
+        return column.chosen, says == "row id", says == "id", profiles[column.name].variety
+
+    ids = [column for column in columns if column.role == "id"]
+    return max(ids, key=rank).name if ids else None

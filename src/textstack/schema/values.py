@@ -1,0 +1,233 @@
+"""Numbers, dates and categories, read the same way whether they arrive typed or as text.
+
+Each spelling is defined by a function of one cell, so that a row's value cannot depend on the other rows.
+"""
+
+import math
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+FEW_ROWS = 64
+"""Up to this many rows, a Python loop is quicker than the fixed cost of a Polars call."""
+_DAY = 86_400
+_MISSING_WORDS = frozenset(
+    ["", "na", "n/a", "nan", "nat", "null", "none", "-", "--", "—", "–", "?", ".", "#n/a", "\\n"]
+)
+_UNIT = r"(?:[$€£¥₹₩₽%]|USD|EUR|GBP|CHF)?"
+_NUMBER = re.compile(rf"([-+(]?) ?{_UNIT} ?(-?)([\d.,' ]*\d[.,]?)([eE][-+]?\d+)? ?{_UNIT}([-)]?)")
+_GROUPED = re.compile(r"[1-9]\d{0,2}(?:([.,' ])(?:\d{2,3}\1)*\d{3})")
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_TIME = re.compile(
+    r"(?:T|\b)(\d{1,2}):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([ap]m)? ?(?:z|utc|gmt)? ?(?:([-+])(\d\d):?(\d\d)?)?",
+    re.I,
+)
+_DAY_AND_MONTH = r"[^0-9]*([0-9]{1,2})([-/. ])([0-9]{1,2})[-/. ]+[0-9]{2}"
+_DATE = re.compile(
+    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+)?(\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?[-/.,年년 ]+"
+    r"(\d{1,2}|[a-z]{3,9})(?:st|nd|rd|th)?[-/.,月월 ]+(\d{1,4})[日일., ]*(?:at *)?"
+)
+
+
+def is_missing(cell: str) -> bool:
+    """Whether a cell of a number or date column says that there is no value."""
+    return cell.strip().lower() in _MISSING_WORDS
+
+
+def as_text(column: pl.Series) -> pl.Series:
+    """Any column as strings, without a name: Polars reads some names as patterns."""
+    column, dtype = column.alias(""), column.dtype
+    if dtype == pl.String:
+        return column
+    if dtype.is_float():
+        return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    if dtype.is_nested() or dtype in (pl.Object, pl.Binary, pl.Duration):
+        return pl.Series([_spelt(value) for value in column.to_list()], dtype=pl.String)
+    return column.cast(pl.String)
+
+
+def _spelt(value: Any) -> str | None:
+    if isinstance(value, list | dict):
+        items = value.values() if isinstance(value, dict) else value
+        return ", ".join(filter(None, map(_spelt, items)))
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    return None if value is None else str(value)
+
+
+def each(cells: pl.Series, read: Callable[[str], Any], dtype: Any) -> pl.Series:
+    """`read` applied to a column of strings, once for each distinct value. A null is read as ""."""
+    if len(cells) <= FEW_ROWS:
+        return pl.Series([read(cell or "") for cell in cells.to_list()], dtype=dtype)
+    cells = cells.fill_null("") if cells.has_nulls() else cells
+    distinct = cells.unique()
+    spellings = distinct.to_list()
+    results = [read(cell) for cell in spellings]
+    if dtype == pl.String and results == spellings:
+        return cells
+    return cells.replace_strict(distinct, pl.Series(results, dtype=dtype), return_dtype=dtype)
+
+
+def category(cell: str) -> str:
+    """One spelling for 3, 3.0 and " 3", and one for True and "TRUE". Leading zeros stay."""
+    cell = cell.strip()
+    if cell.endswith("0") and (whole := re.fullmatch(r"(-?\d+)\.0+", cell)):
+        return whole[1]
+    return cell.lower() if cell in ("True", "TRUE", "False", "FALSE") else cell
+
+
+def number(cell: str, decimal: str = ".") -> float | None:
+    """The number in a cell. `decimal` settles only what could be read both ways, such as 1,234."""
+    if decimal == "." or "." not in cell:
+        try:
+            value = float(cell)
+            return value if math.isfinite(value) and "_" not in cell else None
+        except ValueError:
+            pass
+    if len(cell) > 60:
+        return None
+    match = _NUMBER.fullmatch(unicodedata.normalize("NFKC", cell).strip().replace("−", "-").replace("’", "'"))
+    if not match:
+        return None
+    sign, inner_sign, digits, exponent, closing = match.groups("")
+    point = max(digits.rfind("."), digits.rfind(","))
+    if point < 0 or (_GROUPED.fullmatch(digits) and (digits[point] != decimal or digits.count(decimal) > 1)):
+        point = len(digits)
+    whole, fraction = digits[:point], digits[point + 1 :]
+    if not (whole.isdecimal() or not whole or _GROUPED.fullmatch(whole)) or not (fraction or "0").isdecimal():
+        return None
+    value = float(f"{''.join(filter(str.isdecimal, whole))}.{fraction}{exponent}")
+    negative = sign in ("-", "(") or inner_sign or closing == "-"
+    return None if math.isinf(value) else -value if negative else value
+
+
+def decimal_mark(cells: Sequence[str]) -> str | None:
+    """The decimal mark that these numbers show. None if they have marks that could all be either kind."""
+    votes, doubtful, bare = {".": 0, ",": 0}, dict[str, int](), 0
+    for cell in cells:
+        point = max(cell.rfind("."), cell.rfind(","))
+        if point < 0:
+            bare += 1
+        elif number(cell, ".") != number(cell, ","):
+            doubtful[cell[point]] = doubtful.get(cell[point], 0) + 1
+        elif number(cell) is not None:
+            groups = cell.count(cell[point]) > 1
+            votes[{".": ",", ",": "."}[cell[point]] if groups else cell[point]] += 1
+    if any(votes.values()) or not doubtful:
+        return max(votes, key=lambda mark: votes[mark])
+    if "," in doubtful:
+        return None
+    # Fractions would not all have three digits beside numbers that have none: 950 and 1.200 are counts.
+    return "," if bare and doubtful["."] >= 10 else "."
+
+
+def days(cell: str, day_first: bool = True) -> float | None:
+    """A date as days since 1970. `day_first` settles only what could be either, such as 01/02/2024."""
+    cell = cell.strip()
+    if not 6 <= len(cell) <= 50:
+        return None
+    try:
+        moment = datetime.fromisoformat(cell + "-01" if len(cell) == 7 and cell[4] == "-" else cell)
+        # ISO's forms without hyphens would take many a long number for a date.
+        if cell[4] == "-" or ((len(cell) == 8 or "T" in cell) and 1900 <= moment.year <= 2100):
+            return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() / _DAY
+        return None
+    except ValueError:
+        pass
+    seconds = 0.0
+    if time := _TIME.search(cell):
+        hour, minute, second, half, sign, zone_hours, zone_minutes = time.groups("")
+        hours = int(hour) % 12 + 12 * (half.lower() == "pm") if half else int(hour)
+        zone = int(f"{sign}1") * (int(zone_hours or 0) * 60 + int(zone_minutes or 0))
+        seconds = (hours * 60 + int(minute) - zone) * 60 + float(second or 0)
+        cell = f"{cell[: time.start()]} {cell[time.end() :]}"
+    parts = _DATE.fullmatch(cell.lower())
+    if not parts:
+        return None
+    first, second, third = parts.groups()
+    if len(first) == 4 and first.isdecimal():
+        readings = [(first, second, third)]
+    else:
+        readings = [(third, second, first), (third, first, second)][:: 1 if day_first else -1]
+    for year, month, day in readings:
+        try:
+            century = {2: 2000 if int(year) < 69 else 1900, 4: 0}[len(year)]
+            month_number = int(month) if month.isdecimal() else _MONTHS.index(month[:3]) + 1
+            midnight = datetime(century + int(year), month_number, int(day), tzinfo=UTC)
+            return (midnight.timestamp() + seconds) / _DAY
+        except (ValueError, KeyError):
+            continue
+    return None
+
+
+def day_order(column: pl.Series) -> tuple[bool | None, str | None]:
+    """Whether the day comes first, or None if no date shows it; and a date that could be read both ways."""
+    if column.dtype != pl.String:
+        return None, None
+    cells = column.alias("")
+    if len(cells) > FEW_ROWS:
+        cells = (
+            cells.filter(cells.str.contains(f"^{_DAY_AND_MONTH}")).str.head(24).unique(maintain_order=True)
+        )
+    votes, dotted, doubtful = 0, False, None
+    for cell in cells.to_list():
+        if cell and (start := re.match(_DAY_AND_MONTH, cell)):
+            first, second = int(start[1]), int(start[3])
+            if max(first, second) > 12:
+                votes += (first > 12) - (second > 12)
+            elif start[2] == ".":
+                dotted = True
+            elif first != second:
+                doubtful = doubtful or cell
+    # Those who write dots nearly all put the day first.
+    return votes > 0 if votes else dotted or None, doubtful
+
+
+def numbers(column: pl.Series, decimal: str) -> pl.Series:
+    """A column as Float64, with null where there is no finite number."""
+    column = column.alias("")
+    typed = column.dtype.is_numeric() or column.dtype == pl.Boolean
+    if column.dtype == pl.Float32:
+        column = column.cast(pl.String)  # Its 0.1 must be the 0.1 that a file would hold.
+        return numbers(column, ".")
+    if typed and not column.dtype.is_float():
+        return column.cast(pl.Float64)
+    if typed:
+        floats = column.cast(pl.Float64).to_numpy()
+        return pl.Series(np.where(np.isinf(floats), np.nan, floats), nan_to_null=True)
+    cells = as_text(column)
+    if decimal == "." and len(cells) > FEW_ROWS:
+        plain = cells.cast(pl.Float64, strict=False)
+        if plain.null_count() == cells.null_count():
+            return numbers(plain, decimal)
+    return each(cells, lambda cell: number(cell, decimal), pl.Float64)
+
+
+def dates(column: pl.Series, day_first: bool) -> pl.Series:
+    """A column as Float64 days since 1970, with null where there is no date."""
+    if column.dtype in (pl.Date, pl.Datetime):
+        return pl.Series(column.alias("").dt.epoch("us").to_numpy() / 1e6 / _DAY, nan_to_null=True)
+
+    def read(cell: str) -> float | None:
+        spelt = days(cell, day_first)
+        return _counted_days(cell) if spelt is None else spelt
+
+    return each(as_text(column), read, pl.Float64)
+
+
+def _counted_days(cell: str) -> float | None:
+    """A date that arrives as a number: a spreadsheet's serial day, or Unix seconds or milliseconds."""
+    count = number(cell) or 0.0
+    for low, high, per_day, offset in (
+        (2e4, 8e4, 1, 25_569),
+        (1e8, 5e9, _DAY, 0),
+        (1e11, 5e12, _DAY * 1000, 0),
+    ):
+        if low <= count <= high:
+            return count / per_day - offset
+    return None

@@ -1,0 +1,1 @@
+"""The combiners, and the choice among them."""

@@ -1,0 +1,32 @@
+"""The part of the stack that is saved and predicts."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from textstack.base.stored import Stored
+from textstack.features.store import Features
+from textstack.members.protocol import Scorer
+from textstack.tasks.protocol import Decision
+
+STACK = "stack"
+"""The name of the head that predicts unless a member is asked for."""
+
+
+@dataclass(frozen=True, eq=False)
+class Head(Stored):
+    """One way from members' scores to probabilities and labels."""
+
+    members: tuple[str, ...]
+    steps: tuple[Scorer, ...]
+    """The first reads the members. A later one reads the one before it, as "stack"."""
+    decision: Decision
+
+    def log_odds(self, features: Features, scores: dict[str, np.ndarray]) -> np.ndarray:
+        for step in self.steps:
+            scores = {"stack": step.scores(features.take(None, scores))}
+        return scores["stack"]
+
+    def probabilities(self, features: Features, scores: dict[str, np.ndarray]) -> np.ndarray:
+        """float64 `[rows, width]`"""
+        return self.decision.task.link.probabilities(self.log_odds(features, scores).astype(np.float64))

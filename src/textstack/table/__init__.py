@@ -1,1 +1,0 @@
-"""Read a file, give each column a role and encode the label."""

@@ -1,0 +1,72 @@
+"""The cells of a label column: when two spellings are one class, and the classes in a cell."""
+
+import unicodedata
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from textstack.schema.values import as_text, category, each
+
+NO_LABEL, UNKNOWN_CLASS = -2, -1
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
+TYPES: dict[str, tuple[Any, Any]] = {
+    "string": (str, pl.String),
+    "integer": (int, pl.Int64),
+    "float": (float, pl.Float64),
+    "boolean": ("true".__eq__, pl.Boolean),
+}
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """A label column as arrays."""
+
+    labels: np.ndarray
+    """For every row. -1, or for multi-label no 1, where the label is missing or is not a known class."""
+    labelled: np.ndarray
+    """Bool `[rows]`: the row has a label, known or not."""
+    unseen: dict[str, int]
+    """How often each class that the task does not know occurs."""
+
+
+def class_key(spelling: str) -> str:
+    """What two spellings of one class have in common."""
+    if not spelling.isascii():
+        spelling = unicodedata.normalize("NFC", spelling.translate(_FULL_WIDTH))
+    return category(spelling).casefold()
+
+
+def is_listed(series: pl.Series) -> bool:
+    return series.dtype in (pl.List, pl.Array)
+
+
+def single_labels(series: pl.Series, separator: str | None) -> tuple[pl.Series, np.ndarray]:
+    """Every single label as a string, and the row that it is in."""
+    rows = np.arange(len(series))
+    if is_listed(series):
+        lists = series.alias("").arr.to_list() if series.dtype == pl.Array else series.alias("")
+    elif separator is not None:
+        lists = as_text(series).str.split(separator)
+    else:
+        return as_text(series), rows
+    lengths = lists.list.len().fill_null(0).to_numpy()
+    return as_text(lists.filter(lengths > 0).explode()), np.repeat(rows, lengths)
+
+
+def class_positions(cells: pl.Series, classes: tuple[str, ...]) -> tuple[np.ndarray, dict[str, int]]:
+    """Each cell's position in `classes`, `NO_LABEL` or `UNKNOWN_CLASS`; and the count of each unknown class.
+
+    Case, outer spaces and type do not matter: 1, 1.0 and "1" are one class.
+    """
+    known = {class_key(name): position for position, name in enumerate(classes)}
+
+    def position(cell: str) -> int:
+        key = class_key(cell)
+        return known.get(key, UNKNOWN_CLASS) if key else NO_LABEL
+
+    positions = each(cells, position, pl.Int32).to_numpy()
+    unknown = cells.filter(positions == UNKNOWN_CLASS).to_list()
+    return positions, dict(Counter(cell.strip() for cell in unknown))

@@ -1,0 +1,107 @@
+"""A finished training run: its model, its out-of-fold results, and the files made from them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from textstack.base.options import Options
+from textstack.io.write import write_table
+from textstack.model.format import folder as model_folder
+from textstack.model.model import Model
+from textstack.model.predictions import probability_columns, table
+from textstack.stacking.stack import Stack
+from textstack.tasks.metrics import Counts
+from textstack.training.dataset import Dataset
+
+_CELLS_AT_ONCE = 1 << 21
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    model: Model
+    options: Options
+    dataset: Dataset
+    stack: Stack
+    """Its `rows` count among the labelled rows: `dataset.rows[stack.rows]` are rows of the user's table."""
+    fold_names: list[str]
+    log: list[str]
+    warnings: list[str]
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        """The true label of each out-of-fold entry."""
+        return self.dataset.labels[self.stack.rows]
+
+    @cached_property
+    def counts(self) -> Counts:
+        return self.model.task.counts(self.labels, self.stack.final.predicted)
+
+    def per_fold(self) -> list[dict[str, Any]]:
+        """Each split's score, AUC, and precision, recall and F1 per class."""
+        task, final = self.model.task, self.stack.final
+        found = []
+        for fold in np.unique(self.stack.folds):
+            entries = np.flatnonzero(self.stack.folds == fold)
+            part = self.labels[entries], final.probabilities[entries], final.predicted[entries]
+            scores = {"score": task.score(self.model.metric, *part), "auc": task.score("auc", *part)}
+            classes = task.counts(part[0], part[2]).table(task.classes)
+            known = {name: value if np.isfinite(value) else None for name, value in scores.items()}
+            found.append({"fold": self.fold_names[fold], "rows": len(entries), **known, "classes": classes})
+        return found
+
+    def summary(self) -> dict[str, Any]:
+        """What `train --json` prints, apart from the time and the files."""
+        model, facts = self.model, self.model.facts
+        return {
+            "rows": facts["rows"],
+            "classes": model.classes,
+            "columns": {**model.columns, model.task.label: "label"},
+            "metric": model.metric,
+            **{key: facts[key] for key in ("cv_score", "cv_spread", "text_only_score", "chosen")},
+            **{
+                key: {name: each["score"] for name, each in facts[key].items()}
+                for key in ("members", "combiners")
+            },
+            "decision": model.head().decision.describe(),
+            "per_class": self.counts.table(model.task.classes),
+            "per_fold": self.per_fold(),
+            "warnings": list(self.warnings),
+        }
+
+    def out_of_fold(self, members: bool = False) -> Iterator[pl.DataFrame]:
+        """`oof.csv` in batches, or with `members`, each member's probabilities instead of the stack's."""
+        task, stack = self.model.task, self.stack
+        outcomes = (
+            {f"{name}:": each for name, each in stack.members.items()} if members else {"": stack.final}
+        )
+        ids = self.dataset.schema.ids(self.dataset.frame)
+        folds = pl.Series(self.fold_names)
+        step = max(1, _CELLS_AT_ONCE // (len(task.classes) * len(outcomes)))
+        for start in range(0, len(stack.rows), step):
+            part = slice(start, start + step)
+            rows = self.dataset.rows[stack.rows[part]]
+            made = [
+                pl.Series("row", rows),
+                folds.gather(stack.folds[part]).alias("fold"),
+                task.decode(self.labels[part]),
+            ]
+            for prefix, outcome in outcomes.items():
+                made += probability_columns(task, outcome.probabilities[part], prefix)
+            frame = table([] if ids is None else [ids.alias("").gather(rows).alias(ids.name)], made)
+            columns = frame.get_columns()
+            yield frame if ids is None else pl.DataFrame([columns[1], columns[0], *columns[2:]])
+
+    @contextmanager
+    def saving(self, folder: Path) -> Iterator[Path]:
+        """Write the model folder as a draft, and yield that for further files."""
+        with model_folder.writing(folder, self.model, self.model.describe()) as draft:
+            write_table(self.out_of_fold(), draft / "oof.csv")
+            (draft / "config.toml").write_text(self.options.to_toml(), encoding="utf-8")
+            yield draft
+            (draft / "train.log").write_text("\n".join(self.log) + "\n", encoding="utf-8")

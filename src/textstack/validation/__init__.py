@@ -1,0 +1,1 @@
+"""Which rows train and which validate: splits, folds, repeated texts and the classes that they cover."""
