@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 import polars as pl
 
-from textstack.base.stored import Stored
+from textstack.base.stored import Stored, require
 from textstack.base.workers import Workers
 
 Value = TypeVar("Value")
@@ -27,6 +27,9 @@ class Pair(Stored):
     symmetric: bool
     uneven: bool = False
     """One text is many times the other's length, so what they do not share is just the longer one again."""
+
+    def check(self) -> None:
+        require(self.first != self.second, "two different columns")
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,17 @@ class Layout(Stored):
     def others(self) -> tuple[str, ...]:
         """The columns that are not text."""
         return self.categories + self.numbers + self.dates
+
+    def check(self) -> None:
+        columns = self.texts + self.others
+        require(len(set(columns)) == len(columns), "one role for each column")
+        for pair in self.pairs:
+            self.require_texts(pair.first, pair.second)
+
+    def require_texts(self, *columns: str) -> None:
+        """On loading: raise `Inconsistent` unless these are text columns."""
+        for column in columns:
+            require(column in self.texts, f'a text column "{column}"')
 
 
 class Features:

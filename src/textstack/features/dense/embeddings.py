@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from textstack.base.progress import Deadline, Reporter
-from textstack.base.stored import Stored
+from textstack.base.stored import Stored, require
 from textstack.encoders import process
 from textstack.encoders.cache import Cache, cache_keys
 from textstack.encoders.checkpoint import ALIGNMENTS, Checkpoint, SavedTokenizer, TextOrPair, Tokens, lengths
-from textstack.features.store import Features
+from textstack.features.store import Features, Layout
 
 _POOLING_VERSION = 1
 """Part of every cache key. Raise it when `encoders.runtime.pooling` computes something else."""
@@ -46,6 +46,12 @@ class Embedding(Stored):
 
     checkpoint: Checkpoint
     columns: tuple[str, ...]
+
+    def check(self) -> None:
+        require(len(self.columns) in (1, 2), "one column or two")
+
+    def check_use(self, layout: Layout) -> None:
+        layout.require_texts(*self.columns)
 
     def vectors(self, features: Features, watch: Watch | None = None) -> Distinct:
         """float16 `[texts, taps, values]`: the mean token of each tapped layer, or `pooling.unmatched`."""

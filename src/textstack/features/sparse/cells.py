@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from textstack.base.stored import Stored
-from textstack.features.columns import category_hashes, measures
-from textstack.features.sparse.grams import Unit, gram_key
+from textstack.base.stored import Stored, require, require_array
+from textstack.features.columns import category_hashes, measure_names, measures
+from textstack.features.sparse.grams import Unit, gram_key, require_longest
 from textstack.features.sparse.pairs import COUNTS, overlaps
 from textstack.features.sparse.rows import Sparse
-from textstack.features.store import Features, Pair
+from textstack.features.store import Features, Layout, Pair
 from textstack.features.text import mix
 from textstack.kernels.compile import kernel
 
@@ -42,6 +42,13 @@ class Cells(Stored):
     """`[measures, bins - 1]`"""
     title = "categories and ranges"
 
+    def check(self) -> None:
+        require_array("edges", self.edges, np.floating, None, _BINS - 1)
+
+    def check_use(self, layout: Layout) -> None:
+        require(layout.others, "a column that is not text")
+        require(len(self.edges) == len(measure_names(layout)), "bin edges for each number and date")
+
     def keys(self, features: Features) -> Sparse:
         cells = [features.get(category_hashes, column) for column in features.layout.categories]
         for values, edges in zip(features.get(measures).T, self.edges, strict=True):
@@ -64,6 +71,12 @@ class OverlapBins(Stored):
     pair: Pair
     unit: Unit
     longest: int
+
+    def check(self) -> None:
+        require_longest(self.longest)
+
+    def check_use(self, layout: Layout) -> None:
+        layout.require_texts(self.pair.first, self.pair.second)
 
     @property
     def title(self) -> str:

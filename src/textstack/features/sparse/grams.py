@@ -5,9 +5,9 @@ from typing import Literal
 
 import numpy as np
 
-from textstack.base.stored import Stored
+from textstack.base.stored import Stored, require
 from textstack.features.sparse.rows import Sparse, fill_rows, longest_row
-from textstack.features.store import Features
+from textstack.features.store import Features, Layout
 from textstack.features.text import CODE, DENSE, LETTER, MARK, SPACE, Texts, mix, texts
 from textstack.kernels.compile import kernel, subkernel
 
@@ -18,6 +18,10 @@ GramSettings = tuple[bool, int, int]
 SIZE = 7
 """A key is 29 bits of hash, above 3 bits that hold the size of its n-gram."""
 EMPTY = -1
+_LONGEST = SIZE - 1
+"""The size `SIZE` itself marks a pair of words with skipped words between them."""
+_MOST_SKIPPED = 6
+"""The limit of the setting `gap`. Each word that may be skipped needs room for one more key a word."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,13 @@ class Grams(Stored):
     unit: Unit
     longest: int
     gap: int = 0
+
+    def check(self) -> None:
+        require_longest(self.longest)
+        require(0 <= self.gap <= _MOST_SKIPPED, f"a gap from 0 to {_MOST_SKIPPED}")
+
+    def check_use(self, layout: Layout) -> None:
+        layout.require_texts(self.column)
 
     @property
     def title(self) -> str:
@@ -54,6 +65,11 @@ class Grams(Stored):
         keys, spans = np.empty(room, np.uint32), np.empty((room, 2), np.uint32)
         found = _emit(points, self.recipe, keys, spans.ravel())
         return keys[:found], spans[:found].astype(np.int32)
+
+
+def require_longest(longest: int) -> None:
+    """On loading: raise `Inconsistent` unless a key can hold the size of the longest n-gram."""
+    require(1 <= longest <= _LONGEST, f"a longest n-gram from 1 to {_LONGEST}")
 
 
 def count_grams(features: Features, grams: Grams) -> Sparse:

@@ -14,7 +14,7 @@ from textstack.features.sparse.grams import (
 )
 from textstack.features.sparse.pairs import Compared
 from textstack.features.sparse.rows import Sparse, longest_row
-from textstack.features.store import Features, Pair
+from textstack.features.store import Features, Layout, Pair
 from textstack.features.text import CODE, Texts
 from textstack.kernels.compile import kernel
 
@@ -26,6 +26,9 @@ class Masked(Stored):
     """The word n-grams of "how _ _ cook rice" and of "_ do I _ _": what changed, and in what setting."""
 
     pair: Pair
+
+    def check_use(self, layout: Layout) -> None:
+        layout.require_texts(self.pair.first, self.pair.second)
 
     @property
     def title(self) -> str:

@@ -6,14 +6,14 @@ from typing import Literal
 
 import numpy as np
 
-from textstack.base.stored import Stored
+from textstack.base.stored import Stored, require, require_array
 from textstack.features.sparse.cells import Cells, OverlapBins, learn_cells
 from textstack.features.sparse.grams import Grams
 from textstack.features.sparse.masks import Masked
 from textstack.features.sparse.pairs import Compared
 from textstack.features.sparse.rows import Sparse, fill_rows
 from textstack.features.sparse.subwords import Subwords
-from textstack.features.store import Features, Pair
+from textstack.features.store import Features, Layout, Pair
 from textstack.kernels.compile import kernel, subkernel
 from textstack.kernels.lanes import count_bits
 
@@ -24,6 +24,9 @@ Lookup = tuple[int, np.ndarray, np.ndarray]
 """A block as kernels take it: the shift from a key to its bucket, the index of buckets, and the IDF."""
 
 MOST_COLUMNS = 1 << 21
+"""Bounds a model's size. Past it, the rarest n-grams are left out."""
+_FEWEST_BITS, _MOST_BITS = 18, 23
+"""More buckets mean fewer collisions, but a larger index, less of which stays in the CPU's cache."""
 _SUBLINEAR = (1 + np.log(np.maximum(np.arange(256), 1))).astype(np.float32)
 
 
@@ -64,6 +67,17 @@ class Block(Stored):
     idf: np.ndarray
     """float16 `[columns]`"""
 
+    def check(self) -> None:
+        require(_FEWEST_BITS <= self.bits <= _MOST_BITS, f"bits from {_FEWEST_BITS} to {_MOST_BITS}")
+        buckets = self.buckets
+        require_array("buckets", buckets, np.uint32, None)
+        require_array("idf", self.idf, np.float16, len(buckets))
+        require((buckets[:-1] < buckets[1:]).all(), "buckets in rising order")
+        require(not len(buckets) or buckets[-1] < 1 << self.bits, f"buckets of {self.bits} bits")
+
+    def check_use(self, layout: Layout) -> None:
+        self.source.check_use(layout)
+
     @cached_property
     def lookup(self) -> Lookup:
         index = np.zeros(1 << (self.bits - 5), np.int64)
@@ -78,6 +92,15 @@ class Vocabulary(Stored):
     blocks: tuple[Block, ...]
     presence: float = 0.0
     """If not 0, the value of every entry, so that a word says as much in a long text as in a short one."""
+
+    def check(self) -> None:
+        require(0 <= self.presence <= 1, "a presence from 0 to 1")
+        for block in self.blocks:
+            require(not isinstance(block.source, Subwords), "blocks of counted keys, not of tokens in order")
+
+    def check_use(self, layout: Layout) -> None:
+        for block in self.blocks:
+            block.check_use(layout)
 
     @cached_property
     def offsets(self) -> list[int]:
@@ -102,7 +125,7 @@ def learn_vocabulary(
 
 
 def learn_block(source: KeySource, keys: Sparse, min_rows: int, most: int) -> Block:
-    bits = int(np.clip(int(keys.lengths.sum()).bit_length() - 1, 18, 23))
+    bits = int(np.clip(int(keys.lengths.sum()).bit_length() - 1, _FEWEST_BITS, _MOST_BITS))
     frequencies = np.zeros(1 << bits, np.uint32)
     _count_buckets(keys.arrays, 32 - bits, frequencies)
     buckets = np.flatnonzero(frequencies >= min_rows)

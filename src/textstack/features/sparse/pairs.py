@@ -7,9 +7,17 @@ from typing import Literal
 import numpy as np
 
 from textstack.base.stored import Stored
-from textstack.features.sparse.grams import SIZE, Grams, Unit, find_slot, hold_keys, slot_table
+from textstack.features.sparse.grams import (
+    SIZE,
+    Grams,
+    Unit,
+    find_slot,
+    hold_keys,
+    require_longest,
+    slot_table,
+)
 from textstack.features.sparse.rows import Sparse, fill_rows, longest_row
-from textstack.features.store import Features, Pair
+from textstack.features.store import Features, Layout, Pair
 from textstack.features.text import texts
 from textstack.kernels.compile import kernel
 
@@ -29,6 +37,12 @@ class Compared(Stored):
     part: Literal["shared", "unshared"]
     unit: Unit
     longest: int
+
+    def check(self) -> None:
+        require_longest(self.longest)
+
+    def check_use(self, layout: Layout) -> None:
+        layout.require_texts(self.pair.first, self.pair.second)
 
     @property
     def title(self) -> str:

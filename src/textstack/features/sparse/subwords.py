@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from textstack.base.stored import Stored
+from textstack.base.stored import Stored, require
 from textstack.features.sparse.grams import find_slot, gram_key, hold_keys, next_word, slot_table
 from textstack.features.sparse.pairs import Compared
 from textstack.features.sparse.rows import Sparse, fill_rows, longest_row
-from textstack.features.store import Features, Pair
+from textstack.features.store import Features, Layout, Pair
 from textstack.features.text import CODE, DENSE, MARK, SPACE, mix, texts
 from textstack.kernels.compile import kernel, subkernel
 
@@ -39,6 +39,14 @@ class Subwords(Stored):
     columns: tuple[str, ...]
     pair: Pair | None = None
     title = "tokens in order"
+
+    def check(self) -> None:
+        require(self.columns, "a column to read")
+        if self.pair:
+            require({self.pair.first, self.pair.second} <= set(self.columns), "the pair among the columns")
+
+    def check_use(self, layout: Layout) -> None:
+        layout.require_texts(*self.columns)
 
     def keys(self, features: Features) -> Sparse:
         return features.get(_subwords, self)

@@ -2,31 +2,39 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from textstack.base.blas import one_blas_thread
-from textstack.base.stored import Stored
+from textstack.base.stored import Stored, require, require_array
 from textstack.features.columns import category_hashes, measure_names, measures
 from textstack.features.sparse.matrix import View, Vocabulary, learn_vocabulary, tfidf
 from textstack.features.sparse.rows import Sparse
-from textstack.features.store import Features, Pair
+from textstack.features.store import Features, Layout, Pair
 from textstack.features.tabular import wide_text
 from textstack.features.tabular.statistics import statistic_names, statistics
 
 NamedColumns = tuple[list[str], np.ndarray]
 """Names, and `[rows, names]` values with NaN for a gap."""
 
-_OF_TEXT: dict[str, Callable[[Features, str], pl.DataFrame]] = {
-    "lengths": wide_text.lengths,
-    "textrank": wide_text.keyword_ranks,
+
+class _Family(NamedTuple):
+    compute: Callable[..., pl.DataFrame]
+    width: int
+    """The number of columns that it makes of one text, or of one pair."""
+
+
+_OF_TEXT = {
+    "lengths": _Family(wide_text.lengths, 3),
+    "textrank": _Family(wide_text.keyword_ranks, 2),
 }
-_OF_PAIR: dict[str, Callable[[Features, Pair], pl.DataFrame]] = {
-    "lengths": wide_text.length_ratios,
-    "substrings": wide_text.substrings,
-    "overlap": wide_text.word_overlap,
-    "textrank": wide_text.keyword_overlap,
+_OF_PAIR = {
+    "lengths": _Family(wide_text.length_ratios, 3),
+    "substrings": _Family(wide_text.substrings, 5),
+    "overlap": _Family(wide_text.word_overlap, 4),
+    "textrank": _Family(wide_text.keyword_overlap, 4),
 }
 LABEL_FAMILIES = ("keywords", "rates")
 FAMILIES = ("statistics", *_OF_PAIR, "svd", "columns", *LABEL_FAMILIES)
@@ -47,8 +55,20 @@ class Projection(Stored):
     components: np.ndarray
     """float32 `[words, components]`"""
 
+    def check(self) -> None:
+        require_array("components", self.components, np.float32, self.vocabulary.width, None)
+        require(self.width <= _COMPONENTS, f"at most {_COMPONENTS} components")
+
+    def check_use(self, layout: Layout) -> None:
+        layout.require_texts(self.column)
+        self.vocabulary.check_use(layout)
+
+    @property
+    def width(self) -> int:
+        return self.components.shape[1]
+
     def block(self, features: Features) -> NamedColumns:
-        names = [f"{self.column}: SVD {number + 1}" for number in range(self.components.shape[1])]
+        names = [f"{self.column}: SVD {number + 1}" for number in range(self.width)]
         return names, features.get(_project, self)
 
 
@@ -78,6 +98,16 @@ class Codes(Stored):
     hashes: np.ndarray
     """Sorted."""
     codes: np.ndarray
+    width = 1
+
+    def check(self) -> None:
+        require_array("hashes", self.hashes, np.uint32, None)
+        require_array("codes", self.codes, np.float32, len(self.hashes))
+        require(len(self.hashes), "at least one category")
+        require((self.hashes[:-1] < self.hashes[1:]).all(), "hashes in rising order")
+
+    def check_use(self, layout: Layout) -> None:
+        require(self.column in layout.categories, f'a category column "{self.column}"')
 
     def block(self, features: Features) -> NamedColumns:
         hashes = features.get(category_hashes, self.column)
@@ -98,6 +128,29 @@ class WideColumns(Stored):
     pairs: tuple[Pair, ...]
     learnt: list[Projection | Codes]
 
+    def check(self) -> None:
+        require(set(self.families) <= set(FAMILIES), "known families of wide features")
+
+    def check_use(self, layout: Layout) -> None:
+        for pair in self.pairs:
+            layout.require_texts(pair.first, pair.second)
+        for part in self.learnt:
+            part.check_use(layout)
+
+    def width(self, layout: Layout) -> int:
+        """The number of columns that `blocks` yields, without computing them."""
+        width = sum(part.width for part in self.learnt)
+        if "statistics" in self.families:
+            width += len(statistic_names(layout))
+        if "columns" in self.families:
+            width += len(measure_names(layout))
+        for family in self.families:
+            if family in _OF_TEXT:
+                width += _OF_TEXT[family].width * len(layout.texts)
+            if family in _OF_PAIR:
+                width += _OF_PAIR[family].width * len(self.pairs)
+        return width
+
     def blocks(self, features: Features) -> Iterator[NamedColumns]:
         layout = features.layout
         if "statistics" in self.families:
@@ -105,10 +158,14 @@ class WideColumns(Stored):
         if "columns" in self.families:
             yield measure_names(layout), features.get(measures)
         for family in self.families:
-            for column in layout.texts if family in _OF_TEXT else ():
-                yield _named(column, features.get(_OF_TEXT[family], column))
-            for pair in self.pairs if family in _OF_PAIR else ():
-                yield _named(f"{pair.first} ~ {pair.second}", features.get(_OF_PAIR[family], pair))
+            if family in _OF_TEXT:
+                for column in layout.texts:
+                    yield _named(column, features.get(_OF_TEXT[family].compute, column))
+            if family in _OF_PAIR:
+                for pair in self.pairs:
+                    yield _named(
+                        f"{pair.first} ~ {pair.second}", features.get(_OF_PAIR[family].compute, pair)
+                    )
         yield from (part.block(features) for part in self.learnt)
 
 

@@ -6,11 +6,11 @@ from typing import Literal
 import numpy as np
 
 from textstack.base.progress import OutOfTime
-from textstack.base.stored import Stored
+from textstack.base.stored import Stored, require
 from textstack.encoders import process
 from textstack.encoders.checkpoint import ALIGNMENTS, lengths
 from textstack.features.dense.embeddings import Embedding, Watch
-from textstack.features.store import Features
+from textstack.features.store import Features, Layout
 from textstack.members.pretrained import choice
 from textstack.members.pretrained.head import Blocks, KernelHead, fit_head, head_seconds
 from textstack.members.protocol import FitResult, Job, Member, Scorer
@@ -190,6 +190,11 @@ def _speeds(features: Features) -> dict[object, float]:
     return {}
 
 
+def _require_comparable(first: Embedding, second: Embedding) -> None:
+    require(first.checkpoint == second.checkpoint, "one encoder for both texts of a pair")
+    require(len(first.columns) == len(second.columns) == 1, "each text of a pair encoded alone")
+
+
 def cosines(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Along the last axis. A zero vector has cosine 0 with everything."""
     norms = np.linalg.norm(first, axis=-1) * np.linalg.norm(second, axis=-1)
@@ -201,6 +206,15 @@ class Similarities(Stored):
     """The cosine between the two texts of each pair, at each pooled layer. It sees no label."""
 
     pairs: tuple[tuple[Embedding, Embedding], ...]
+
+    def check(self) -> None:
+        for first, second in self.pairs:
+            _require_comparable(first, second)
+
+    def check_use(self, layout: Layout) -> None:
+        for first, second in self.pairs:
+            first.check_use(layout)
+            second.check_use(layout)
 
     @property
     def names(self) -> list[str]:
