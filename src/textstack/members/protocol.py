@@ -1,13 +1,13 @@
 """What a member is given and what it returns. A combiner is a member that reads `features.scores`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
 from textstack.base.progress import Deadline, Reporter
-from textstack.base.stored import Stored
+from textstack.base.stored import Stored, require, require_array
 from textstack.base.workers import Workers
 from textstack.features.store import Features, Layout
 from textstack.tasks.classification import Classification
@@ -62,7 +62,11 @@ def check_member(member: "Member", job: Job) -> None:
 
 
 class Scorer(Stored):
-    """The part of a member that is saved and predicts. Subclasses are dataclasses."""
+    """The part of a member that is saved and predicts.
+
+    Subclasses are dataclasses. Each defines `scores` and `check_use`, and `check` if its fields must fit each
+    other. The other methods are for combiners, and optional.
+    """
 
     light: ClassVar[bool] = False
     """Light scorers are fastest on small batches, several at once. The others get large ones, in turn."""
@@ -73,10 +77,15 @@ class Scorer(Stored):
 
     def check_use(self, layout: Layout, width: int) -> None:
         """On loading: raise `Inconsistent` unless it reads this layout and gives `width` scores a row."""
+        raise NotImplementedError
 
     def reads(self, members: list[str]) -> tuple[str, ...]:
-        """For a combiner: which of the members that it was given it needs in order to predict."""
+        """Which of the members that it was fitted on it needs in order to predict."""
         return tuple(members)
+
+    def check_reads(self, given: Collection[str]) -> None:
+        """On loading: raise `Inconsistent` if it needs the scores of a member that is not `given`."""
+        require(set(self.reads(list(given))) <= set(given), "the scores of each member that a combiner reads")
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,13 +102,20 @@ class FitResult(Stored):
     calibrated: bool = False
     """Whether the scores are already cross-fitted, calibrated log-odds."""
 
+    def check(self) -> None:
+        require_array("oof_scores", self.oof_scores, np.floating, None, None)
+
 
 class Unsuited(Exception):
     """This member has nothing to add on this table, or cannot finish at its size. The message says why."""
 
 
 class Member:
-    """A way to fit a model. Subclasses are frozen dataclasses whose fields are the user's settings."""
+    """A way to fit a model.
+
+    Subclasses are frozen dataclasses whose fields are the user's settings. Each defines `fit`. The other
+    methods are optional.
+    """
 
     tasks: ClassVar[tuple[type[Task], ...]] = (Classification,)
     """The kinds of target that it can learn. For any other, it is left out with a warning."""
@@ -152,6 +168,17 @@ class MeanScorer(Scorer):
     """The mean of several splits' scorers."""
 
     parts: Sequence[Scorer]
+
+    def check(self) -> None:
+        require(self.parts, "a scorer to average")
+
+    def check_use(self, layout: Layout, width: int) -> None:
+        for part in self.parts:
+            part.check_use(layout, width)
+
+    def check_reads(self, given: Collection[str]) -> None:
+        for part in self.parts:
+            part.check_reads(given)
 
     def scores(self, features: Features) -> np.ndarray:
         return np.stack([part.scores(features) for part in self.parts]).mean(axis=0, dtype=np.float32)

@@ -6,32 +6,43 @@ from typing import Any
 
 import numpy as np
 
-from textstack.base.stored import Stored
-from textstack.features.store import Features
+from textstack.base.stored import Stored, require
+from textstack.features.store import Features, Layout
 from textstack.features.tabular.wide import NamedColumns
 from textstack.members.linear.blend import LinearStacker
 from textstack.members.protocol import Job, Scorer, Unsuited
-from textstack.members.trees.wide import ColumnSource, Wide
+from textstack.members.trees.wide import ScoreSource, Source, Wide
 from textstack.validation.splits import CrossValidation, Split
 
 _MOST_SCORE_COLUMNS = 64
 
 
 @dataclass(frozen=True)
-class MemberScores(Stored):
+class MemberScores(ScoreSource):
     members: tuple[str, ...]
 
-    def blocks(self, features: Features) -> Iterator[NamedColumns]:
+    def score_blocks(self, features: Features, width: int) -> Iterator[NamedColumns]:
         """A member that no tree reads may be missing from the scores."""
-        blank = np.zeros_like(next(iter(features.scores.values())))
+        blank = np.zeros((len(features), width), np.float32)
         for member in self.members:
-            yield [member] * blank.shape[1], features.scores.get(member, blank)
+            yield [member] * width, features.scores.get(member, blank)
 
 
 @dataclass(frozen=True, eq=False)
 class Embedded(Stored):
     similarities: Any
-    """From `members.encoder.similarities`."""
+    """A `Similarities`. Its module is imported only by the stackers that use an encoder."""
+
+    def check(self) -> None:
+        from textstack.members.pretrained.frozen import Similarities
+
+        require(isinstance(self.similarities, Similarities), "similarities between embeddings")
+
+    def check_use(self, layout: Layout) -> None:
+        self.similarities.check_use(layout)
+
+    def width(self, layout: Layout) -> int:
+        return len(self.similarities.names)
 
     def blocks(self, features: Features) -> Iterator[NamedColumns]:
         yield list(self.similarities.names), self.similarities.values(features)
@@ -65,7 +76,7 @@ class TreeStacker(Wide):
     def refits(self) -> bool:
         return self.from_blend
 
-    def sources(self, job: Job) -> list[ColumnSource]:
+    def sources(self, job: Job) -> list[Source]:
         sources = super().sources(job)
         # Each class has its own trees over all the columns, so the cost grows as the square of the classes.
         if not self.from_blend or len(job.features.scores) * job.task.width <= _MOST_SCORE_COLUMNS:

@@ -1,10 +1,12 @@
 """The soft vote."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 
-from textstack.features.store import Features
+from textstack.base.stored import require
+from textstack.features.store import Features, Layout
 from textstack.members.linear.blend import LinearStacker
 from textstack.members.protocol import FitResult, Job, Member, Scorer
 from textstack.tasks.links import Link
@@ -17,6 +19,18 @@ class Vote(Scorer):
 
     task: Task
     voters: tuple[Scorer, ...]
+
+    def check(self) -> None:
+        require(self.voters, "a voter")
+
+    def check_use(self, layout: Layout, width: int) -> None:
+        require(self.task.width == width, "the model's task in a vote")
+        for voter in self.voters:
+            voter.check_use(layout, width)
+
+    def check_reads(self, given: Collection[str]) -> None:
+        for voter in self.voters:
+            voter.check_reads(given)
 
     def scores(self, features: Features) -> np.ndarray:
         return _vote([voter.scores(features) for voter in self.voters], self.task.link)

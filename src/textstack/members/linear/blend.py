@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from textstack.features.store import Features
+from textstack.base.stored import require, require_array
+from textstack.features.store import Features, Layout
 from textstack.members.protocol import FitResult, Job, Member, Scorer
 from textstack.tasks.links import Link
 from textstack.validation.splits import Split
@@ -27,6 +28,14 @@ class Blend(Scorer):
     """float32 `[members, width]`"""
     bias: np.ndarray
     """float32 `[width]`"""
+
+    def check(self) -> None:
+        require(len(set(self.members)) == len(self.members), "each member once")
+        require_array("bias", self.bias, np.float32, None)
+        require_array("weights", self.weights, np.float32, len(self.members), len(self.bias))
+
+    def check_use(self, layout: Layout, width: int) -> None:
+        require_array("a blend's bias", self.bias, np.float32, width)
 
     def scores(self, features: Features) -> np.ndarray:
         return self.apply(features.scores, len(features))

@@ -1,14 +1,16 @@
 """A linear model that goes from text to scores row by row, with no matrix in between."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from textstack.base.stored import require_array
 from textstack.features.sparse.grams import Grams, GramSettings, count_row, slot_table
 from textstack.features.sparse.matrix import Lookup, Vocabulary, weigh_row
 from textstack.features.sparse.rows import longest_row
-from textstack.features.store import Features
+from textstack.features.store import Features, Layout
 from textstack.features.text import texts
 from textstack.kernels.compile import kernel, subkernel
 from textstack.kernels.lanes import LANES, load, load_bytes, maximum, splat, store
@@ -18,6 +20,11 @@ Weights = tuple[Lookup, int, float, np.ndarray, int]
 """A block's lookup and first column, the vocabulary's `presence`, the flat levels, and their width."""
 
 _LEVELS = 127
+"""The largest int8."""
+_OUTPUTS_AT_ONCE = 64
+"""Bounds the memory that quantising takes when there are many classes."""
+_LEAST_PEAK = 1e-12
+"""Stands for the largest weight of an output whose weights are all 0, so that its step is not 0."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +40,15 @@ class LinearScorer(Scorer):
     """float32 `[width]`"""
     light = True
 
+    def check(self) -> None:
+        require_array("bias", self.bias, np.float32, None)
+        require_array("step", self.step, np.float32, len(self.bias))
+        require_array("levels", self.levels, np.int8, self.vocabulary.width, len(self.bias))
+
+    def check_use(self, layout: Layout, width: int) -> None:
+        self.vocabulary.check_use(layout)
+        require_array("a linear model's bias", self.bias, np.float32, width)
+
     @cached_property
     def _weights(self) -> list[Weights]:
         vocabulary, width = self.vocabulary, len(self.bias)
@@ -43,7 +59,8 @@ class LinearScorer(Scorer):
 
     def scores(self, features: Features) -> np.ndarray:
         width = len(self.bias)
-        totals = np.zeros((len(features), 1 if width == 1 else -(-width // LANES) * LANES), np.float32)
+        padded_width = 1 if width == 1 else math.ceil(width / LANES) * LANES
+        totals = np.zeros((len(features), padded_width), np.float32)
         for block, weights in zip(self.vocabulary.blocks, self._weights, strict=True):
             source = block.source
             if isinstance(source, Grams):
@@ -62,14 +79,15 @@ def quantised(vocabulary: Vocabulary, weights: np.ndarray) -> LinearScorer:
     """From float32 `[width, columns + 1]` weights, the last of which is the bias."""
     levels = np.empty((weights.shape[1] - 1, len(weights)), np.int8)
     step = np.empty(len(weights), np.float32)
-    for start in range(0, len(weights), 64):
-        some = weights[start : start + 64, :-1]
-        roots = np.abs(some)
-        step[start : start + 64] = steps = roots.max(axis=1, initial=1e-12) / _LEVELS**2
-        np.sqrt(np.divide(roots, steps[:, None], out=roots), out=roots)
-        levels[:, start : start + 64] = (
-            np.rint(np.copysign(roots, some, out=roots), out=roots).astype(np.int8).T
-        )
+    for start in range(0, len(weights), _OUTPUTS_AT_ONCE):
+        outputs = slice(start, start + _OUTPUTS_AT_ONCE)
+        exact = weights[outputs, :-1]
+        roots = np.abs(exact)
+        step[outputs] = roots.max(axis=1, initial=_LEAST_PEAK) / _LEVELS**2
+        roots /= step[outputs, None]
+        np.sqrt(roots, out=roots)
+        np.copysign(roots, exact, out=roots)
+        levels[:, outputs] = np.rint(roots, out=roots).astype(np.int8).T
     return LinearScorer(vocabulary, levels, step, weights[:, -1].copy())
 
 
@@ -89,7 +107,8 @@ def _add_texts(
 ) -> None:
     """Count each text's n-grams, and add their terms to its row of `totals`."""
     starts, stops, points = text
-    most = longest_row(starts, stops) * (recipe[1] + recipe[2])
+    _, longest, skip = recipe
+    most = longest_row(starts, stops) * (longest + skip)
     keys, counts = np.empty(most, np.uint32), np.empty(most, np.uint8)
     columns, values, slots = np.empty(most, np.uint32), np.empty(most, np.float32), slot_table(most)
     for row in range(len(starts)):

@@ -9,13 +9,16 @@ from textstack.features.text import mix
 from textstack.kernels.compile import kernel, subkernel
 from textstack.kernels.lanes import LANES, load, maximum, prefetch, splat, store
 from textstack.members.linear.solver import Rows
-from textstack.members.nets.layers import Learner, learn_output, next_draw
+from textstack.members.nets.layers import BIAS_RATE, Learner, learn_output, next_draw
 
 WINDOW = 3
+"""The tokens that a filter reads: enough for a negation to reach across one word."""
 FIXED = 3
 """The first lanes of a token, which its kind sets."""
 _AT_ONCE = 4
-"""Windows that share one read of the filters."""
+"""Windows that share one read of the filters. `_convolve` has a sum for each."""
+_LEAST_SQUARED_GRADIENT = 1e-7
+"""A row with a smaller gradient skips the backward pass, which would barely move a weight."""
 
 
 class Layers(NamedTuple):
@@ -60,22 +63,24 @@ def train_epoch(
     table_rate, filter_rate, dropout = settings
     shares, scales = labels
     piece_squares, unit_squares = squares
-    columns, table = rows[2], layers.table
+    _, _, columns, kinds = rows
+    table = layers.table
     depth, blocks = _depth(layers), len(layers.offsets)
     tokens, outputs, edges, kept = _scratch(rows, depth, blocks)
     gradients = np.zeros(tokens.shape, np.float32)
     hidden, back = np.empty((blocks, LANES), np.float32), np.empty((blocks, LANES), np.float32)
-    learnt = np.empty((depth, LANES), np.float32)
+    trainable = np.empty((depth, LANES), np.float32)
     for lane in range(depth * LANES):
-        learnt[lane // LANES, lane % LANES] = lane >= FIXED + len(shares)
+        trainable[lane // LANES, lane % LANES] = lane >= FIXED + len(shares)
     values, filters, units = tokens.ravel(), layers.filters.ravel(), by_unit.ravel()
     reached = np.zeros(len(edges), np.bool_)
 
     for row in order:
         count = _embed(rows, row, layers, dropout, epoch, kept, edges, tokens)
+        # Take the row's own label out of its tokens' label rates.
         for token in range(count):
             first = token * depth * LANES
-            weight = values[first] - layers.kinds[rows[3][edges[token]], 0]
+            weight = values[first] - layers.kinds[kinds[edges[token]], 0]
             values[first] -= weight
             for output in range(len(shares)):
                 own = (learner.truth[row, output] - shares[output]) * scales[output]
@@ -83,7 +88,7 @@ def train_epoch(
         _convolve(tokens, count - WINDOW + 1, layers, outputs, back)
         for block in range(blocks):
             store(hidden, block, maximum(load(back, block), splat(0)))
-        if learn_output(learner, row, hidden, back) < 1e-7:
+        if learn_output(learner, row, hidden, back) < _LEAST_SQUARED_GRADIENT:
             continue
 
         for unit in range(blocks * LANES):
@@ -96,7 +101,7 @@ def train_epoch(
                 window += 1
             unit_squares[unit] += gradient * gradient
             step = np.float32(filter_rate) * gradient / np.sqrt(unit_squares[unit])
-            layers.offsets[block, lane] -= 0.3 * step
+            layers.offsets[block, lane] -= BIAS_RATE * step
             for part in range(WINDOW * depth):
                 weights, place = load(by_unit, unit * WINDOW * depth + part), window * depth + part
                 store(gradients, place, load(gradients, place) + splat(gradient) * weights)
@@ -114,7 +119,7 @@ def train_epoch(
             scale, square = 1 / np.sqrt(np.float32(edges[token + 1] - edges[token])), np.float32(0)
             for part in range(depth):
                 place = token * depth + part
-                store(gradients, place, load(gradients, place) * load(learnt, part) * splat(scale))
+                store(gradients, place, load(gradients, place) * load(trainable, part) * splat(scale))
                 for lane in range(LANES):
                     square += gradients[place, lane] * gradients[place, lane]
             for entry in range(edges[token], edges[token + 1]):

@@ -1,20 +1,32 @@
 """What the two small networks share: the output layer, and the stages of training."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from textstack.base.stored import Stored
+from textstack.base.stored import Stored, require_array
 from textstack.kernels.compile import subkernel
 from textstack.kernels.lanes import LANES, lane_array, load, splat, store
 from textstack.members.protocol import Job
 from textstack.validation.splits import Split
 
+BIAS_RATE = 0.3
+"""A bias moves at this share of its layer's rate. Every row moves it, so a lower share is less noisy."""
+_OUTPUT_RATE = 0.2
+"""AdaGrad's rate for the output layer: higher learns in fewer rows, with more noise."""
+_LEAST_ERROR = 1e-4
+"""An output this close to its label takes no step, which saves most of the work with many classes."""
+_LARGEST_LOG_ODDS = 30
+"""Keeps the sigmoid's exponential finite in float32."""
 _LEAST_STAGES = 12
+"""Few epochs are cut into parts, so that there are enough stages to average."""
 _AVERAGED = 0.6
+"""The share of the stages that are averaged: more cancels more noise, but takes in less trained weights."""
 _DECAY = 0.3
+"""The share by which the learning rate falls over training, so that late steps disturb less."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +34,14 @@ class Output(Stored):
     weights: np.ndarray
     """float32 `[units, width]`"""
     bias: np.ndarray
+    """float32 `[width]`"""
+
+    def check(self) -> None:
+        require_array("bias", self.bias, np.float32, None)
+        require_array("weights", self.weights, np.float32, None, len(self.bias))
+
+    def check_use(self, units: int, width: int) -> None:
+        require_array("an output layer's weights", self.weights, np.float32, units, width)
 
     def scores(self, hidden: np.ndarray) -> np.ndarray:
         """`max(0, hidden) @ weights + bias`"""
@@ -40,8 +60,10 @@ class Learner(NamedTuple):
     bias: np.ndarray
     squares: np.ndarray
     """The sum of each output's squared gradients."""
-    errors: np.ndarray
+    scores: np.ndarray
+    """Scratch, `[width]`."""
     products: np.ndarray
+    """Scratch, `[width, LANES]`."""
 
     def output(self) -> Output:
         return Output(self.weights.reshape(len(self.bias), -1).T.copy(), self.bias)
@@ -53,8 +75,8 @@ def new_learner(job: Job, split: Split, blocks: int, random: np.random.Generator
     weights[:] = random.standard_normal(weights.shape) / np.sqrt(blocks * LANES)
     shares = (truth[split.train_rows].sum(axis=0) + 1) / (len(split.train_rows) + 2)
     bias = np.log(shares / (1 - shares)).astype(np.float32)
-    squares, errors = np.ones((2, width), np.float32)
-    return Learner(truth, job.task.link.joint, weights, bias, squares, errors, lane_array(width))
+    squares, scores = np.ones((2, width), np.float32)
+    return Learner(truth, job.task.link.joint, weights, bias, squares, scores, lane_array(width))
 
 
 def stages(
@@ -64,8 +86,9 @@ def stages(
 
     In the end, `weights` are set to their mean over the later stages, which has less noise than the last.
     """
-    parts = -(-_LEAST_STAGES // epochs)
-    count, sums = epochs * parts, [np.zeros_like(array) for array in weights]
+    parts = math.ceil(_LEAST_STAGES / epochs)
+    count = epochs * parts
+    sums = [np.zeros_like(array) for array in weights]
     averaged = int(_AVERAGED * count)
     for epoch in range(epochs):
         for part, rows in enumerate(np.array_split(random.permutation(split.train_rows), parts)):
@@ -81,7 +104,7 @@ def stages(
 
 @subkernel
 def next_draw(draw: np.uint64) -> np.uint64:
-    """A linear congruential generator, whose high 32 bits serve for dropout."""
+    """A linear congruential generator with Knuth's MMIX constants. Its high 32 bits serve for dropout."""
     return draw * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
 
 
@@ -91,7 +114,7 @@ def learn_output(learner: Learner, row: int, hidden: np.ndarray, back: np.ndarra
 
     Leaves the gradient of each unit before its ReLU in `back`, and returns the sum of their squares.
     """
-    truth, softmax, weights, bias, squares, errors, products = learner
+    truth, softmax, weights, bias, squares, scores, products = learner
     blocks, width = len(hidden), len(bias)
     largest = np.float32(-np.inf)
     for output in range(width):
@@ -102,21 +125,26 @@ def learn_output(learner: Learner, row: int, hidden: np.ndarray, back: np.ndarra
         score = bias[output]
         for lane in range(LANES):
             score += products[output, lane]
-        errors[output], largest = score, max(largest, score)
+        scores[output] = score
+        largest = max(largest, score)
     whole = np.float32(0)
     for output in range(width):
-        errors[output] = np.exp(errors[output] - largest if softmax else min(errors[output], np.float32(30)))
-        whole += errors[output]
+        if softmax:
+            scores[output] = np.exp(scores[output] - largest)
+        else:
+            scores[output] = np.exp(min(scores[output], np.float32(_LARGEST_LOG_ODDS)))
+        whole += scores[output]
 
     for block in range(blocks):
         store(back, block, splat(0))
     for output in range(width):
-        error = errors[output] / (whole if softmax else 1 + errors[output]) - truth[row, output]
-        if abs(error) < 1e-4:
+        probability = scores[output] / (whole if softmax else 1 + scores[output])
+        error = probability - truth[row, output]
+        if abs(error) < _LEAST_ERROR:
             continue
         squares[output] += error * error
-        step = 0.2 * error / np.sqrt(squares[output])
-        bias[output] -= 0.3 * step
+        step = _OUTPUT_RATE * error / np.sqrt(squares[output])
+        bias[output] -= BIAS_RATE * step
         for block in range(blocks):
             before = load(weights, output * blocks + block)
             store(back, block, load(back, block) + splat(error) * before)

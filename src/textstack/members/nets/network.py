@@ -1,5 +1,6 @@
 """A network with one hidden layer on TF-IDF. Unlike in the linear members, classes share weights."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from textstack.base.errors import TextstackError
 from textstack.features.sparse.matrix import View, Vocabulary, learn_vocabulary, tfidf
 from textstack.features.sparse.rows import Sparse, longest_row
-from textstack.features.store import Features
+from textstack.features.store import Features, Layout
 from textstack.features.text import mix
 from textstack.kernels.compile import kernel
 from textstack.kernels.lanes import LANES, lane_array, load, maximum, splat, store
@@ -17,7 +18,14 @@ from textstack.members.protocol import FitResult, Job, Member, Scorer, Unsuited,
 from textstack.validation.splits import Split
 
 _COLUMNS = 60_000
-"""For characters, and again for words."""
+"""For characters, and again for words. Each column costs a weight for every hidden unit."""
+_FIRST_OFFSET = 0.05
+"""The weights start at 0, so without a positive offset no gradient would pass the ReLU."""
+_FIRST_SQUARES = 0.1
+"""Where AdaGrad's sums of squared gradients start. Higher damps a column's first steps."""
+_EPOCHS_TIMES_ROOT_ROWS = 1000
+"""By default the epochs are this over the root of the rows: a small table needs more, and they cost less."""
+_FEWEST_EPOCHS, _MOST_EPOCHS = 2, 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +33,11 @@ class NetworkScorer(Scorer):
     hidden: LinearScorer
     output: Output
     light = True
+
+    def check_use(self, layout: Layout, width: int) -> None:
+        units = len(self.hidden.bias)
+        self.hidden.check_use(layout, units)
+        self.output.check_use(units, width)
 
     def scores(self, features: Features) -> np.ndarray:
         return self.output.scores(self.hidden.scores(features))
@@ -54,16 +67,20 @@ class Network(Member):
         vocabulary = job.features.learn(_learn_vocabulary)
         shared = self, job, vocabulary, job.features.get(tfidf, vocabulary)
         # One network on all rows is as good as the folds' mean, and a fifth of its size.
-        held, (scorer,) = fit_splits(job, _fit_split, shared, refit=True)
-        return FitResult(held, scorer)
+        oof_scores, (scorer,) = fit_splits(job, _fit_split, shared, refit=True)
+        return FitResult(oof_scores, scorer)
 
 
 def _learn_vocabulary(features: Features) -> Vocabulary:
     layout = features.layout
-    views = View("chars", layout.texts, 5), View("words", layout.texts, 2, layout.pairs)
-    return Vocabulary(
-        tuple(b for view in views for b in learn_vocabulary(features, view, 2, _COLUMNS).blocks)
-    )
+    chars = View("chars", layout.texts, longest=5)
+    words = View("words", layout.texts, longest=2, pairs=layout.pairs)
+    vocabularies = [learn_vocabulary(features, view, min_rows=2, most=_COLUMNS) for view in (chars, words)]
+    return Vocabulary(tuple(block for vocabulary in vocabularies for block in vocabulary.blocks))
+
+
+def _default_epochs(rows: int) -> int:
+    return int(np.clip(round(_EPOCHS_TIMES_ROOT_ROWS / np.sqrt(rows)), _FEWEST_EPOCHS, _MOST_EPOCHS))
 
 
 def _fit_split(
@@ -71,12 +88,13 @@ def _fit_split(
 ) -> tuple[np.ndarray, NetworkScorer]:
     member, job, vocabulary, matrix = shared
     random = np.random.default_rng(job.seed)
-    blocks = -(-member.units // LANES)
+    blocks = math.ceil(member.units / LANES)
     first, offsets = lane_array(matrix.width * blocks), lane_array(blocks)
-    offsets[:] = 0.05
+    offsets[:] = _FIRST_OFFSET
     learner = new_learner(job, split, blocks, random)
-    squares, scratch = np.full(matrix.width, 0.1, np.float32), (lane_array(blocks), lane_array(blocks))
-    epochs = member.epochs or int(np.clip(round(1000 / np.sqrt(len(split.train_rows))), 2, 16))
+    squares = np.full(matrix.width, _FIRST_SQUARES, np.float32)
+    scratch = lane_array(blocks), lane_array(blocks)
+    epochs = member.epochs or _default_epochs(len(split.train_rows))
     for epoch, order, decay in stages(job, split, epochs, random, [first, learner.weights, learner.bias]):
         rate = member.learning_rate * decay
         _epoch(matrix.arrays, order, rate, member.dropout, epoch, (first, offsets), squares, learner, scratch)

@@ -3,22 +3,25 @@
 A token's vector is the sum of its pieces' rows in a table, over the root of their number. Filters read
 windows of three tokens, and each keeps its largest output along the row. The lanes of a vector are
 
-    place, matched, column | one label rate for each class | learnt values
+    place, matched, column | one label rate for each class | trainable values
 
 The rates let it learn from a few thousand rows: it starts out knowing which words speak for which class,
-and need only learn how they combine. A fitted row reads them with its own label taken out.
+and need only learn how they combine. A train row reads them with its own label taken out.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from textstack.base.errors import TextstackError
+from textstack.base.stored import require, require_array
 from textstack.features.sparse.matrix import Block, learn_block, numbered
 from textstack.features.sparse.rows import Sparse
 from textstack.features.sparse.subwords import COLUMN, MATCHED, PLACE, Subwords
-from textstack.features.store import Features
+from textstack.features.store import Features, Layout
 from textstack.kernels.compile import kernel
 from textstack.kernels.lanes import LANES, lane_array, lane_copy
 from textstack.members.nets.convolution import FIXED, WINDOW, Layers, pool_rows, train_epoch
@@ -27,20 +30,45 @@ from textstack.members.protocol import FitResult, Job, Member, Scorer, Unsuited,
 from textstack.validation.splits import Split
 
 _COLUMNS = 200_000
+"""The most pieces. Each costs a row of the table."""
 _MOST_RATES = 32
 """With more classes than this, it does without label rates."""
-_LEAST_LEARNT = 8
+_LEAST_TRAINABLE = 8
+"""Lanes left beside the rates. More can say more of a piece, and slow every window."""
+_LANES_WITHOUT_RATES = 2 * LANES
+"""With no rates, the trainable values alone must tell many classes apart."""
+_FEW_CLASSES = 4
+_UNITS_FOR_FEW_CLASSES, _UNITS_FOR_MORE = 48, 64
+"""More units can tell more classes apart, and the time grows with them."""
 _FILTER_RATE = 0.12
+"""AdaGrad's rate for the filters: higher learns in fewer rows, with more noise."""
+_FIRST_SQUARES = 0.1
+"""Where AdaGrad's sums of squared gradients start. Higher damps the first steps."""
+_FIRST_RANGE = 0.035
+"""Of the random trainable values. A rare piece keeps most of its own, as noise."""
 _SMOOTHING = 8
 """A piece's label rate starts from this many rows at the class's share."""
+_RATE_SCALE, _RATE_FALLOFF = 1.3, 0.3
+"""Rates are multiplied by `scale * classes ** -falloff`, lest many of them drown the trainable values."""
+_LEAST_VARIANCE = 0.01
+"""Added to a class's variance before its rates are standardised, so that a rare class's stay bounded."""
+_SMALL_TABLE, _DECADES_TO_LARGE = 4000, 2
+"""From this many rows, over this many factors of ten, the defaults go from cautious to quick."""
+_SMALL_TABLE_RATE, _RATE_RISE = 0.3, 0.3
+_SMALL_TABLE_DROPOUT, _DROPOUT_FALL = 0.3, 0.16
+_ROW_STEPS = 2_000_000
+"""The default epochs come near this many steps in all, to bound the time on a large table."""
+_FEWEST_EPOCHS, _MOST_EPOCHS = 2, 4
 
 
 def _kind_vectors() -> np.ndarray:
     """`[256, LANES]`: the fixed lanes of a token, by the value of its first piece."""
     kinds, vectors = np.arange(256), lane_array(256)
-    vectors[:, :FIXED] = np.column_stack(
-        [((kinds & PLACE) - 8) / 7, kinds & MATCHED > 0, kinds // COLUMN - 1]
-    )
+    middle = (1 + PLACE) / 2
+    place = ((kinds & PLACE) - middle) / (middle - 1)  # From -1 to 1.
+    matched = kinds & MATCHED > 0
+    column = kinds // COLUMN - 1
+    vectors[:, :FIXED] = np.column_stack([place, matched, column])
     vectors[kinds & PLACE == 0] = 0
     return vectors
 
@@ -60,9 +88,24 @@ class SequenceScorer(Scorer):
     output: Output
     light = True
 
+    def check(self) -> None:
+        # The kernels rely on the padding of tokens, which gives even an empty row a whole window.
+        source = self.block.source
+        require(isinstance(source, Subwords) and source.columns, "the tokens of some text columns")
+        require_array("table", self.table, np.float16, len(self.block.buckets) + 1, None)
+        require_array("offsets", self.offsets, np.float32, None)
+        lanes, units = self.table.shape[1], len(self.offsets)
+        for size in (lanes, units):
+            require(size > 0 and size % LANES == 0, f"lanes and units in blocks of {LANES}")
+        require_array("filters", self.filters, np.float32, WINDOW * lanes, units)
+
+    def check_use(self, layout: Layout, width: int) -> None:
+        self.block.check_use(layout)
+        self.output.check_use(len(self.offsets), width)
+
     @cached_property
     def _layers(self) -> Layers:
-        return Layers(_KINDS, *map(lane_copy, (self.table, self.filters, self.offsets)))
+        return Layers(_KINDS, lane_copy(self.table), lane_copy(self.filters), lane_copy(self.offsets))
 
     def scores(self, features: Features) -> np.ndarray:
         return _scores(self._layers, self.output, features.get(numbered, self.block), features)
@@ -102,24 +145,23 @@ class Sequence(Member):
 
     def schedule(self, rows: int) -> tuple[int, float, float]:
         """The epochs, learning rate and dropout. With more rows, overfitting is less to be feared."""
-        size = float(np.clip(np.log10(rows / 4000) / 2, 0, 1))
-        return (
-            self.epochs or int(np.clip(round(2_000_000 / rows), 2, 4)),
-            self.learning_rate or 0.3 + 0.3 * size,
-            float(0.3 - 0.16 * size if self.dropout is None else self.dropout),
-        )
+        size = float(np.clip(np.log10(rows / _SMALL_TABLE) / _DECADES_TO_LARGE, 0, 1))
+        epochs = self.epochs or int(np.clip(round(_ROW_STEPS / rows), _FEWEST_EPOCHS, _MOST_EPOCHS))
+        rate = self.learning_rate or _SMALL_TABLE_RATE + _RATE_RISE * size
+        dropout = _SMALL_TABLE_DROPOUT - _DROPOUT_FALL * size if self.dropout is None else self.dropout
+        return epochs, rate, float(dropout)
 
     def fit(self, job: Job) -> FitResult:
         block = job.features.learn(_learn_pieces)
         rows = job.features.get(numbered, block)
         job.features.forget(block, block.source)
-        held, (scorer,) = fit_splits(job, _fit_split, (self, job, block, rows), refit=True)
-        return FitResult(held, scorer)
+        oof_scores, (scorer,) = fit_splits(job, _fit_split, (self, job, block, rows), refit=True)
+        return FitResult(oof_scores, scorer)
 
 
 def _learn_pieces(features: Features) -> Block:
     source = Subwords(features.layout.texts, next(iter(features.layout.pairs), None))
-    return learn_block(source, source.keys(features), 2, _COLUMNS)
+    return learn_block(source, source.keys(features), min_rows=2, most=_COLUMNS)
 
 
 def _fit_split(
@@ -128,23 +170,25 @@ def _fit_split(
     member, job, block, rows = shared
     random, width = np.random.default_rng(job.seed), job.task.width
     rates = width if width <= _MOST_RATES else 0
-    lanes = LANES * (-(-(FIXED + rates + _LEAST_LEARNT) // LANES) if rates else 2)
-    blocks = -(-(member.units or (48 if width <= 4 else 64)) // LANES)
+    lanes = LANES * math.ceil((FIXED + rates + _LEAST_TRAINABLE) / LANES) if rates else _LANES_WITHOUT_RATES
+    default_units = _UNITS_FOR_FEW_CLASSES if width <= _FEW_CLASSES else _UNITS_FOR_MORE
+    blocks = math.ceil((member.units or default_units) / LANES)
     learner = new_learner(job, split, blocks, random)
 
     table = lane_array(rows.width * lanes // LANES)
     values = table.reshape(rows.width, lanes)
-    values[:, FIXED + rates :] = 0.035 * (
-        random.random((rows.width, lanes - FIXED - rates), np.float32) - 0.5
-    )
-    excess, seen, shares, scales = _label_excess(rows, learner.truth[:, :rates], split.train_rows)
-    # Less its own label, a fitted row's rate is (excess - (label - share)) / (seen - 1 + smoothing).
+    noise = random.random((rows.width, lanes - FIXED - rates), np.float32) - 0.5
+    values[:, FIXED + rates :] = _FIRST_RANGE * noise
+    excess, seen, shares, scales = _label_counts(rows, learner.truth[:, :rates], split.train_rows)
+    # Less its own label, a train row's rate is (excess - (label - share)) / (seen - 1 + smoothing).
     values[:, 0] = 1 / (seen - 1 + _SMOOTHING)
     values[:, FIXED : FIXED + rates] = excess * scales * values[:, :1]
 
     filters = random.standard_normal((WINDOW * lanes, blocks * LANES)) / np.sqrt(WINDOW * lanes)
     layers = Layers(_KINDS, table, lane_copy(filters), lane_array(blocks))
-    squares = np.full(rows.width, 0.1, np.float32), np.full(blocks * LANES, 0.1, np.float32)
+    piece_squares = np.full(rows.width, _FIRST_SQUARES, np.float32)
+    unit_squares = np.full(blocks * LANES, _FIRST_SQUARES, np.float32)
+    squares = piece_squares, unit_squares
     by_unit = lane_copy(filters.T)
     epochs, rate, dropout = member.schedule(len(split.train_rows))
     weights = [table, layers.filters, layers.offsets, learner.weights, learner.bias]
@@ -155,39 +199,47 @@ def _fit_split(
     values[:, 0] = 0
     values[:, FIXED : FIXED + rates] = excess * scales / (seen + _SMOOTHING)[:, None]
     output = learner.output()
-    held = _scores(layers, output, rows[split.validation_rows], job.features)
+    scores = _scores(layers, output, rows[split.validation_rows], job.features)
     filters = layers.filters.reshape(filters.shape)
-    return held, SequenceScorer(block, values.astype(np.float16), filters, layers.offsets.ravel(), output)
+    return scores, SequenceScorer(block, values.astype(np.float16), filters, layers.offsets.ravel(), output)
 
 
-def _label_excess(rows: Sparse, truth: np.ndarray, fitted: np.ndarray) -> tuple[np.ndarray, ...]:
-    """For each piece, its fitted rows of each class beyond the class's share, and all its fitted rows.
+class _LabelCounts(NamedTuple):
+    excess: np.ndarray
+    """`[pieces, classes]`: a piece's train rows of a class, beyond the class's share."""
+    seen: np.ndarray
+    """`[pieces]`: all its train rows."""
+    shares: np.ndarray
+    """`[classes]`"""
+    scales: np.ndarray
+    """`[classes]`: the factor for each class's rates."""
 
-    Also each class's share, and its scale: lower with more classes, lest the rates drown the learnt values.
-    """
-    hits, seen = np.zeros((rows.width, truth.shape[1]), np.float32), np.zeros(rows.width, np.float32)
-    _count_labels(
-        rows.arrays, np.ascontiguousarray(truth), fitted, hits, seen, np.full(rows.width, -1, np.int32)
-    )
-    shares = truth[fitted].mean(axis=0, dtype=np.float32)
-    scales = 1.3 * max(len(shares), 1) ** -0.3 / np.sqrt(shares * (1 - shares) + 0.01)
-    return hits - seen[:, None] * shares, seen, shares, scales
+
+def _label_counts(rows: Sparse, truth: np.ndarray, train_rows: np.ndarray) -> _LabelCounts:
+    counts, seen = np.zeros((rows.width, truth.shape[1]), np.float32), np.zeros(rows.width, np.float32)
+    last_row = np.full(rows.width, -1, np.int32)
+    _count_labels(rows.arrays, np.ascontiguousarray(truth), train_rows, counts, seen, last_row)
+    shares = truth[train_rows].mean(axis=0, dtype=np.float32)
+    deviations = np.sqrt(shares * (1 - shares) + _LEAST_VARIANCE)
+    scales = _RATE_SCALE * max(len(shares), 1) ** -_RATE_FALLOFF / deviations
+    return _LabelCounts(counts - seen[:, None] * shares, seen, shares, scales)
 
 
 @kernel
 def _count_labels(
     rows: tuple[np.ndarray, ...],
     truth: np.ndarray,
-    fitted: np.ndarray,
-    hits: np.ndarray,
+    train_rows: np.ndarray,
+    counts: np.ndarray,
     seen: np.ndarray,
     last_row: np.ndarray,
 ) -> None:
+    """For each distinct piece of a train row, add 1 to `seen[piece]` and the labels to `counts[piece]`."""
     starts, stops, columns, _ = rows
-    for row in fitted:
+    for row in train_rows:
         for column in columns[starts[row] : stops[row]]:
             if last_row[column] != row:
                 last_row[column] = row
                 seen[column] += 1
                 for output in range(truth.shape[1]):
-                    hits[column, output] += truth[row, output]
+                    counts[column, output] += truth[row, output]

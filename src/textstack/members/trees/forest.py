@@ -1,18 +1,22 @@
 """Sums of decision trees as plain arrays, so that predicting needs no tree library."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from textstack.base.stored import Stored
+from textstack.base.stored import Stored, require, require_array, require_indices
 from textstack.base.workers import Workers
 from textstack.features.sparse.rows import Sparse
 from textstack.kernels.compile import kernel
 from textstack.kernels.lanes import LANES, above, load, splat, trailing_zeros
 
-_BLOCKS = 4
+_ROWS_AT_ONCE = 64
+"""A row is one bit of an int64."""
+_STACK_DEPTH = _ROWS_AT_ONCE + 2
+"""Each waiting node has rows of its own, however deep the tree. A child is written before it is counted."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +36,36 @@ class Forest(Stored):
     base: np.ndarray
     """float64 `[outputs]`"""
 
+    def check(self) -> None:
+        require_array("roots", self.roots, np.int32, None)
+        require_array("nodes", self.nodes, np.int32, None, 3)
+        require_array("thresholds", self.thresholds, np.float32, len(self.nodes))
+        require_array("values", self.values, np.float32, None)
+        require_array("outputs", self.outputs, np.int32, len(self.values))
+        require_array("base", self.base, np.float64, None)
+        require_indices("outputs", self.outputs, len(self.base))
+        is_leaf = self.nodes[:, 0] < 0
+
+        # With exactly one way into each node, no walk from a root can come to a node twice.
+        branches = self.nodes.compress(~is_leaf, axis=0)
+        ways_in = np.concatenate([self.roots, branches[:, 1], branches[:, 2]])
+        require_indices("roots and children", ways_in, len(self.nodes))
+        reached = np.zeros(len(self.nodes), bool)
+        reached[ways_in] = True
+        require(
+            len(ways_in) == len(self.nodes) and reached.all(), "each node to be a root or have one parent"
+        )
+
+        leaves = self.nodes.compress(is_leaf, axis=0)
+        starts, stops = leaves[:, 1], leaves[:, 2]
+        in_turn = np.array_equal(np.insert(stops, 0, 0), np.append(starts, np.int32(len(self.values))))
+        require(in_turn and (starts <= stops).all(), "the leaves to share out the values in turn")
+
+    def check_use(self, columns: int, width: int) -> None:
+        """Raise `Inconsistent` unless it reads no more than `columns` columns, and has `width` outputs."""
+        require(self.nodes[:, 0].max(initial=-1) < columns, f"trees that read only {columns} columns")
+        require_array("a forest's base", self.base, np.float64, width)
+
     def totals(
         self, dense: np.ndarray | None = None, sparse: Sparse | None = None, workers: Workers | None = None
     ) -> np.ndarray:
@@ -45,9 +79,9 @@ class Forest(Stored):
         trees = self.roots, self.nodes, self.thresholds, self.outputs, self.values
 
         def add(some: slice) -> None:
-            blocks = min(_BLOCKS, -(-(some.stop - some.start) // LANES))
+            blocks = math.ceil(min(some.stop - some.start, _ROWS_AT_ONCE) / LANES)
             scratch = np.zeros((read + 1, blocks * LANES), np.float32)
-            stack = np.empty((_BLOCKS * LANES + 2, 2), np.int64)
+            stack = np.empty((_STACK_DEPTH, 2), np.int64)
             _add_leaves(first[some], rest[some].arrays, trees, places, scratch, stack, totals[some])
 
         if rows:
@@ -109,6 +143,7 @@ def _add_leaves(
     starts, stops, columns, data = sparse
     roots, nodes, thresholds, outputs, values = trees
     offset, last, lanes = dense.shape[1], len(places) - 1, scratch.shape[1]
+    blocks = lanes // LANES
     for first in range(0, len(totals), lanes):
         count = min(lanes, len(totals) - first)
         for lane in range(count):
@@ -116,29 +151,30 @@ def _add_leaves(
                 scratch[places[column], lane] = dense[first + lane, column]
             for entry in range(starts[first + lane], stops[first + lane]):
                 scratch[places[min(offset + columns[entry], last)], lane] = data[entry]
+        all_rows = -1 if count == _ROWS_AT_ONCE else (1 << count) - 1
         for root in roots:
-            stack[0, 0], stack[0, 1], waiting = root, -1 if count == 64 else (1 << count) - 1, 1
+            stack[0, 0], stack[0, 1] = root, all_rows
+            waiting = 1
             while waiting:
                 waiting -= 1
                 node, rows = np.uint64(stack[waiting, 0]), stack[waiting, 1]
                 if nodes[node, 0] >= 0:
-                    place, threshold, right = (
-                        places[nodes[node, 0]] * (lanes // LANES),
-                        splat(thresholds[node]),
-                        0,
-                    )
-                    for block in range(lanes // LANES):
+                    place = places[nodes[node, 0]] * blocks
+                    threshold = splat(thresholds[node])
+                    right = 0
+                    for block in range(blocks):
                         right |= above(load(scratch, place + block), threshold) << (block * LANES)
+                    # A child that gets no row is written but not counted, which spares a branch.
                     stack[waiting, 0], stack[waiting, 1] = nodes[node, 1], rows & ~right
-                    waiting += rows & ~right != 0
+                    waiting += (rows & ~right) != 0
                     stack[waiting, 0], stack[waiting, 1] = nodes[node, 2], rows & right
-                    waiting += rows & right != 0
+                    waiting += (rows & right) != 0
                     continue
                 for entry in range(nodes[node, 1], nodes[node, 2]):
-                    left, output, value = rows, np.uint64(outputs[entry]), values[entry]
-                    while left:
-                        totals[np.uint64(first + trailing_zeros(left)), output] += value
-                        left &= left - 1
+                    remaining, output, value = rows, np.uint64(outputs[entry]), values[entry]
+                    while remaining:
+                        totals[np.uint64(first + trailing_zeros(remaining)), output] += value
+                        remaining &= remaining - 1
         for lane in range(count):
             for entry in range(starts[first + lane], stops[first + lane]):
                 scratch[places[min(offset + columns[entry], last)], lane] = 0

@@ -27,11 +27,19 @@ def numbers(features: Features) -> np.ndarray:
     return np.column_stack([features.get(statistics), others]).astype(np.float32)
 
 
+def _number_names(layout: Layout) -> list[str]:
+    return statistic_names(layout) + measure_names(layout)
+
+
 @dataclass(frozen=True, eq=False)
 class TreesScorer(Scorer):
     vocabulary: Vocabulary
     forest: Forest
     light = True
+
+    def check_use(self, layout: Layout, width: int) -> None:
+        self.vocabulary.check_use(layout)
+        self.forest.check_use(len(_number_names(layout)) + self.vocabulary.width, width)
 
     def scores(self, features: Features) -> np.ndarray:
         matrix = features.get(tfidf, self.vocabulary)
@@ -75,7 +83,7 @@ class Trees(Member):
         forest = join([part.forest for part in parts], 1 / len(parts))
 
         gains = np.sum([part.gains for part in parts], axis=0)
-        named = dict(zip(statistic_names(layout) + measure_names(layout), gains.tolist(), strict=False))
+        named = dict(zip(_number_names(layout), gains.tolist(), strict=False))
         starts = np.array(vocabulary.offsets) + dense.shape[1]
         for block, start, stop in zip(vocabulary.blocks, starts, starts[1:], strict=False):
             named[block.source.title] = named.get(block.source.title, 0.0) + float(gains[start:stop].sum())

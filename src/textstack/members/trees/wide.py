@@ -1,14 +1,14 @@
 """LightGBM on the wide features."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Protocol, runtime_checkable
 
 import numpy as np
 
 from textstack.base.errors import TextstackError, unknown
-from textstack.base.stored import Stored
+from textstack.base.stored import Stored, require
 from textstack.features.sparse.matrix import Vocabulary
 from textstack.features.store import Features, Layout, Pair
 from textstack.features.tabular.wide import (
@@ -39,6 +39,22 @@ class ColumnSource(Protocol):
 
     def blocks(self, features: Features) -> Iterable[NamedColumns]: ...
 
+    def width(self, layout: Layout) -> int: ...
+
+    def check_use(self, layout: Layout) -> None: ...
+
+
+class ScoreSource(Stored):
+    """For a combiner: the scores of its members, a column for each score."""
+
+    members: tuple[str, ...]
+
+    def score_blocks(self, features: Features, width: int) -> Iterable[NamedColumns]:
+        raise NotImplementedError
+
+
+Source = ColumnSource | ScoreSource
+
 
 @dataclass(frozen=True, eq=False)
 class WidePart(Stored):
@@ -50,6 +66,19 @@ class WidePart(Stored):
     grams: Vocabulary | None
     forest: Forest
 
+    def check_use(self, layout: Layout, common_columns: int, width: int) -> None:
+        columns = common_columns
+        for table in self.tables:
+            table.check_use(layout)
+            columns += len(table.names)
+        if self.start:
+            self.start.check_use(layout, width)
+            columns += width
+        if self.grams:
+            self.grams.check_use(layout)
+            columns += self.grams.width
+        self.forest.check_use(columns, width)
+
     def scores(self, features: Features, common: np.ndarray) -> np.ndarray:
         start = [self.start.scores(features)] if self.start else []
         inputs = np.hstack([common, *(table.values(features) for table in self.tables), *start])
@@ -60,11 +89,35 @@ class WidePart(Stored):
 
 @dataclass(frozen=True, eq=False)
 class WideScorer(Scorer):
-    sources: list[ColumnSource]
+    sources: list[Source]
     parts: list[WidePart]
 
+    def check(self) -> None:
+        require(self.parts, "the trees of a split")
+
+    def check_use(self, layout: Layout, width: int) -> None:
+        common_columns = 0
+        for source in self.sources:
+            if isinstance(source, ScoreSource):
+                common_columns += len(source.members) * width
+            else:
+                source.check_use(layout)
+                common_columns += source.width(layout)
+        for part in self.parts:
+            part.check_use(layout, common_columns, width)
+
+    def check_reads(self, given: Collection[str]) -> None:
+        sources = [source for source in self.sources if isinstance(source, ScoreSource)]
+        members = {member for source in sources for member in source.members}
+        for part in self.parts:
+            if part.start:
+                # Its trees were fitted on blanks for the members that the start does without.
+                part.start.check_reads(given)
+            else:
+                require(members <= set(given), "the scores of each member that the trees read")
+
     def scores(self, features: Features) -> np.ndarray:
-        _, common = _side_by_side(self.sources, features)
+        _, common = _side_by_side(self.sources, features, width=len(self.parts[0].forest.base))
         return np.mean([part.scores(features, common) for part in self.parts], axis=0)
 
     def reads(self, members: list[str]) -> tuple[str, ...]:
@@ -74,8 +127,13 @@ class WideScorer(Scorer):
         return tuple(name for name in members if name in used)
 
 
-def _side_by_side(sources: list[ColumnSource], features: Features) -> NamedColumns:
-    blocks = [block for source in sources for block in source.blocks(features)]
+def _side_by_side(sources: list[Source], features: Features, width: int) -> NamedColumns:
+    blocks: list[NamedColumns] = []
+    for source in sources:
+        if isinstance(source, ScoreSource):
+            blocks += source.score_blocks(features, width)
+        else:
+            blocks += source.blocks(features)
     values = np.hstack([np.empty((len(features), 0)), *(values for _, values in blocks)], dtype=np.float32)
     return [name for names, _ in blocks for name in names], values
 
@@ -154,7 +212,7 @@ class Wide(Member):
 
     def fit(self, job: Job) -> FitResult:
         sources = self.sources(job)
-        common = _side_by_side(sources, job.features)
+        common = _side_by_side(sources, job.features, job.task.width)
         held, results = fit_splits(job, _fit_split, (self, job, common, seconds_a_split(job)), self.refits)
         importance: dict[str, float] = defaultdict(float)
         for _, shares, _ in results:
@@ -169,7 +227,7 @@ class Wide(Member):
         """Whether one fit on all rows ships, and not the mean of the splits."""
         return False
 
-    def sources(self, job: Job) -> list[ColumnSource]:
+    def sources(self, job: Job) -> list[Source]:
         return [job.features.learn(learn_wide, tuple(self.families), self._pairs(job.features.layout))]
 
     def start(self, job: Job, rows: np.ndarray) -> Scorer | None:

@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from textstack.base.stored import Stored
+from textstack.base.stored import Stored, require, require_array
 from textstack.features.columns import category_hashes
 from textstack.features.segment import flatten, words
-from textstack.features.store import Features
+from textstack.features.store import Features, Layout
+from textstack.features.tabular.wide import LABEL_FAMILIES
 from textstack.members.protocol import Job
 
 if TYPE_CHECKING:
@@ -28,13 +29,23 @@ _PRIOR_ROWS = 10
 @dataclass(frozen=True, eq=False)
 class LabelTable(Stored):
     family: str
-    """Either "keywords" or "rates"."""
+    """One of `LABEL_FAMILIES`."""
     column: str
     keys: np.ndarray
-    """Sorted hashes."""
+    """uint32 hashes, sorted."""
     table: np.ndarray
     """float32 `[keys, names]`"""
     names: list[str]
+
+    def check(self) -> None:
+        require(self.family in LABEL_FAMILIES, "a family that is learnt from labels")
+        require_array("keys", self.keys, np.uint32, None)
+        require((self.keys[:-1] < self.keys[1:]).all(), "distinct, sorted keys")
+        require_array("table", self.table, np.float32, len(self.keys), len(self.names))
+
+    def check_use(self, layout: Layout) -> None:
+        readable = layout.texts if self.family == "keywords" else layout.texts + layout.categories
+        require(self.column in readable, f'a column "{self.column}" that can have {self.family}')
 
     def values(self, features: Features) -> np.ndarray:
         return _incidence(features, self.family, self.column, self.keys) @ self.table

@@ -99,6 +99,9 @@ class Skops(ZooModel):
     version: str
     """Of scikit-learn."""
 
+    def check_use(self, columns: int, width: int) -> None:
+        """The file is opened only to predict, and scikit-learn then compares the number of columns."""
+
     @cached_property
     def _estimator(self) -> Any:
         import sklearn
@@ -133,6 +136,9 @@ class Live(ZooModel):
     """An estimator that predicts in this process only."""
 
     unsafe: UntrustedEstimator
+
+    def check_use(self, columns: int, width: int) -> None:
+        """It is never loaded."""
 
     def scores(self, matrix: sparse.csr_matrix) -> np.ndarray:
         return estimator_scores(self.unsafe.estimator, matrix)

@@ -1,12 +1,12 @@
 """Fitted zoo models as plain arrays, which outlive a scikit-learn version and predict without it."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from scipy import sparse, special
 
-from textstack.base.stored import Stored
+from textstack.base.stored import Stored, require, require_array, require_indices
 
 LEAST_PROBABILITY = 1e-4
 """Trees and naive Bayes claim certainty. Unbounded log-odds would swamp any combiner."""
@@ -18,6 +18,10 @@ def log_probabilities(probabilities: np.ndarray) -> np.ndarray:
 
 class ZooModel(Stored):
     """One fitted model."""
+
+    def check_use(self, columns: int, width: int) -> None:
+        """On loading: raise `Inconsistent` unless it maps `columns` columns to `width` scores."""
+        raise NotImplementedError
 
     def scores(self, matrix: sparse.csr_matrix) -> np.ndarray:
         """`[rows, classes]` whose differences are log-odds or margins, for the classes that it was fitted on.
@@ -49,6 +53,23 @@ class DenseLayers(ZooModel):
     biases: list[np.ndarray]
     activation: str = "identity"
 
+    def check(self) -> None:
+        require(self.activation in _ACTIVATIONS, "a known activation")
+        require(len(self.weights) == len(self.biases) > 0, "biases for each of one or more layers")
+        inputs = None
+        for weights, biases in zip(self.weights, self.biases, strict=True):
+            require_array("weights", weights, np.float32, inputs, None)
+            outputs = weights.shape[1]
+            # Without an intercept, some of scikit-learn's linear models have one 0 for all their classes.
+            lone_zero = biases.shape == (1,) and biases[0] == 0
+            require_array("biases", biases, np.floating, 1 if lone_zero else outputs)
+            inputs = outputs
+
+    def check_use(self, columns: int, width: int) -> None:
+        require_array("a first layer", self.weights[0], np.float32, columns, None)
+        outputs = self.weights[-1].shape[1]
+        require(width == (2 if outputs == 1 else outputs), f"a last layer that scores {width} classes")
+
     def scores(self, matrix: sparse.csr_matrix) -> np.ndarray:
         signal = (matrix @ self.weights[0]).astype(np.float64) + self.biases[0]
         for weights, biases in zip(self.weights[1:], self.biases[1:], strict=True):
@@ -74,6 +95,15 @@ class Bayes(ZooModel):
     linear: np.ndarray
     quadratic: np.ndarray | None
     biases: np.ndarray
+
+    def check(self) -> None:
+        require_array("biases", self.biases, np.floating, None)
+        require_array("linear", self.linear, np.floating, None, len(self.biases))
+        if self.quadratic is not None:
+            require_array("quadratic", self.quadratic, np.floating, *self.linear.shape)
+
+    def check_use(self, columns: int, width: int) -> None:
+        require_array("naive Bayes weights", self.linear, np.floating, columns, width)
 
     def scores(self, matrix: sparse.csr_matrix) -> np.ndarray:
         matrix = matrix.astype(np.float64)
@@ -113,10 +143,33 @@ class SupportVectors(ZooModel):
     duals: np.ndarray
     """`[vectors, classes - 1]`: a vector's weight against each other class, as LIBSVM lays them out."""
     biases: np.ndarray
-    kernel: str
+    kernel: Literal["linear", "poly", "rbf", "sigmoid"]
     gamma: float
     coef0: float
     degree: int
+
+    def check(self) -> None:
+        require_array("counts", self.counts, np.integer, None)
+        classes = len(self.counts)
+        require_array("duals", self.duals, np.floating, None, classes - 1)
+        require_array("biases", self.biases, np.floating, classes * (classes - 1) // 2)
+        vectors = len(self.duals)
+        require_indices("counts", self.counts, vectors + 1)
+        require(self.counts.sum() == vectors, "a class for each vector")
+        require(0 <= self.degree <= np.iinfo(np.int32).max, "a degree that LIBSVM takes")
+
+        # SciPy's compiled code trusts these, as a kernel would.
+        data, indices, starts = self.vectors
+        require_array("the vectors' values", data, np.float32, None)
+        require_array("the vectors' columns", indices, np.signedinteger, len(data))
+        require_array("the vectors' starts", starts, np.signedinteger, vectors + 1)
+        in_turn = starts[0] == 0 and starts[-1] == len(data) and (starts[:-1] <= starts[1:]).all()
+        require(in_turn, "the vectors to share out the values in turn")
+
+    def check_use(self, columns: int, width: int) -> None:
+        _, indices, _ = self.vectors
+        require_indices("the vectors' columns", indices, columns)
+        require(len(self.counts) == width, f"support vectors for {width} classes")
 
     def margins(self, matrix: sparse.csr_matrix) -> np.ndarray:
         """`[rows, classes, classes]`: how far one class is ahead of another."""
@@ -167,8 +220,14 @@ def from_svm(estimator: Any) -> SupportVectors:
 class Guesses(ZooModel):
     """Uniform probabilities that are a hash of the row, so that they do not depend on its neighbours."""
 
-    seed: int
+    seed: int | None
     classes: int
+
+    def check(self) -> None:
+        require(self.seed is None or 0 <= self.seed < 2**32, "a seed of 32 bits")
+
+    def check_use(self, columns: int, width: int) -> None:
+        require(self.classes == width, f"guesses for {width} classes")
 
     def scores(self, matrix: sparse.csr_matrix) -> np.ndarray:
         # Unlike `default_rng`, this generator's stream is promised to stay the same in later NumPy versions.

@@ -10,8 +10,9 @@ from scipy import sparse
 
 from textstack.base.blas import one_blas_thread
 from textstack.base.errors import TextstackError
+from textstack.base.stored import require, require_array, require_indices
 from textstack.features.sparse.matrix import Vocabulary, tfidf
-from textstack.features.store import Features
+from textstack.features.store import Features, Layout
 from textstack.members.protocol import FitResult, Job, MeanScorer, Scorer, fit_splits
 from textstack.members.time_shares import seconds_a_split, within
 from textstack.members.zoo.export import Live
@@ -48,6 +49,24 @@ class ZooScorer(Scorer):
     constants: np.ndarray
     """`[classes]`: the score of a class or label that did not vary in the fitted rows."""
     models: list[tuple[np.ndarray, ZooModel]]
+
+    def check(self) -> None:
+        require(self.vocabularies, "a vocabulary")
+        columns = sum(vocabulary.width for vocabulary in self.vocabularies)
+        require(columns, "a column to read")
+        require_array("constants", self.constants, np.float64, len(self.task.classes))
+        for classes, model in self.models:
+            require_array("a model's classes", classes, np.integer, None)
+            require_indices("a model's classes", classes, len(self.constants))
+            require((classes[:-1] < classes[1:]).all(), "a model's classes in order")
+            require(len(classes) >= (2 if self.task.one_class_a_row else 1), "a model with classes to score")
+            # The model of one label scores its no and its yes.
+            model.check_use(columns, max(len(classes), 2))
+
+    def check_use(self, layout: Layout, width: int) -> None:
+        require(self.task.width == width, "the model's task in a member of the zoo")
+        for vocabulary in self.vocabularies:
+            vocabulary.check_use(layout)
 
     def scores(self, features: Features) -> np.ndarray:
         return self.apply(features.get(joined_tfidf, self.vocabularies))

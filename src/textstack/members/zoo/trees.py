@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from scipy import sparse
@@ -11,12 +11,17 @@ from textstack.features.sparse.rows import Sparse
 from textstack.members.trees.forest import Forest, round_down
 from textstack.members.zoo.models import ZooModel, log_probabilities
 
+Totals = Literal["scores", "classes", "labels"]
+"""What a forest adds up to: scores, a distribution over the classes, or a probability for each label."""
+
 
 @dataclass(frozen=True, eq=False)
 class ZooTrees(ZooModel):
     forest: Forest
-    link: str
-    """What the totals are: "scores", "classes" (a distribution) or "labels" (a probability each)."""
+    link: Totals
+
+    def check_use(self, columns: int, width: int) -> None:
+        self.forest.check_use(columns, width)
 
     def scores(self, matrix: sparse.csr_matrix) -> np.ndarray:
         starts, columns = matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32)
@@ -62,7 +67,7 @@ def from_gradient_boosting(estimator: Any) -> ZooTrees:
     return ZooTrees(replace(flat.forest, base=wanted - flat.scores(empty)[0]), "scores")
 
 
-def _flatten(trees: Sequence[Any], values: Sequence[sparse.csr_matrix], link: str) -> ZooTrees:
+def _flatten(trees: Sequence[Any], values: Sequence[sparse.csr_matrix], link: Totals) -> ZooTrees:
     """Join scikit-learn `Tree`s, given each one's `[nodes, outputs]` values."""
     sizes = [tree.node_count for tree in trees]
     roots = np.cumsum([0, *sizes[:-1]])
