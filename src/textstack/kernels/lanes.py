@@ -11,12 +11,14 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
+
+from textstack.kernels.internals import array_data
 
 LANES = 16
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _INT = ir.IntType(32)
+_POINTER = ir.IntType(8).as_pointer()
 
 
 def lane_array(rows: int) -> np.ndarray:
@@ -43,7 +45,7 @@ register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    data = array_data(context, builder, signature.args[0], arguments[0])
     return builder.gep(builder.bitcast(data, _VECTOR.as_pointer()), [arguments[1]])
 
 
@@ -58,7 +60,7 @@ def load_bytes(_: Any, array: Any, start: Any) -> Any:
     """`array[start : start + LANES]`, for a flat int8 array."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        data = array_data(context, builder, signature.args[0], arguments[0])
         place = builder.bitcast(
             builder.gep(data, [arguments[1]]), ir.VectorType(ir.IntType(8), LANES).as_pointer()
         )
@@ -83,9 +85,9 @@ def prefetch(_: Any, array: Any, row: Any) -> Any:
 
     def build(*call: Any) -> None:
         builder = call[1]
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
-        fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(fetch, [builder.bitcast(_address(*call), cgutils.voidptr_t), _INT(0), _INT(3), _INT(1)])
+        kind = ir.FunctionType(ir.VoidType(), [_POINTER, _INT, _INT, _INT])
+        fetch = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
+        builder.call(fetch, [builder.bitcast(_address(*call), _POINTER), _INT(0), _INT(3), _INT(1)])
 
     return types.void(array, types.intp), build
 
