@@ -129,6 +129,12 @@ def test_drift_is_traced_to_its_columns(audit):
     assert drift["unseen_labels"] == {"pink": 3}
 
 
+def test_drift_of_several_labels_counts_each_label_of_a_row(audit):
+    test = made_up.tagged(400, seed=1).with_columns(label=pl.lit("blue|red"))
+    [shift] = audit(made_up.tagged(400), "--label-separator", "|", test=test)["test"]["drift"]["shifts"]
+    assert (shift["measure"], shift["gap"]) == ("labels", pytest.approx(0.5, abs=0.1))
+
+
 def test_text_in_the_lists_is_no_formula_and_any_column_name_works(audit):
     table = made_up.reviews(100, noise=0).with_columns(text="=" + pl.col("text"), row=pl.col("id") % 3)
     table = pl.concat([table, table.head(1).with_columns(label=pl.lit("blue"))])
@@ -159,7 +165,7 @@ def test_tiny_tables_and_tables_without_text_are_audited(audit, warnings, rows):
 
 
 @pytest.mark.parametrize(
-    ("common", "rare", "rows", "slip"),
+    ("common", "rare", "rows", "misspelt"),
     [
         ("Negative", "Neative", 1, True),
         ("Negative", "Negaitve", 6, True),
@@ -179,11 +185,11 @@ def test_tiny_tables_and_tables_without_text_are_audited(audit, warnings, rows):
         ("C", "C++", 1, False),
     ],
 )
-def test_which_labels_look_misspelt(warnings, common, rare, rows, slip):
+def test_which_labels_look_misspelt(warnings, common, rare, rows, misspelt):
     table = made_up.reviews(200, noise=0).with_columns(pl.col("label").replace("red", common))
     table = changed(table, "label", (table["label"] == common).arg_true()[:rows], [rare] * rows)
     said = [warning for warning in warnings(table) if "misspelling" in warning]
-    assert [f'"{rare}" ({rows} ' in warning for warning in said] == [True] * slip
+    assert [f'"{rare}" ({rows} ' in warning for warning in said] == ([True] if misspelt else [])
 
 
 def test_a_similar_name_with_texts_of_its_own_is_no_misspelling(warnings):

@@ -63,14 +63,14 @@ def test_a_table_of_one_template_needs_only_a_few_comparisons_a_row(monkeypatch)
     assert sum(compared) < 5 * len(texts)
 
 
-@pytest.mark.parametrize("shape", [(500,), (500, 10)])
-def test_conflicts_match_a_plain_count(shape):
+@pytest.mark.parametrize(("kind", "shape"), [(Binary, (500,)), (Multilabel, (500, 10))])
+def test_conflicts_match_a_plain_count(kind, shape):
     random = np.random.default_rng(0)
     fingerprints = random.integers(0, 200, 500).astype(np.uint64)
     labels = (random.random(shape) < 0.1).astype(np.uint8)
     votes = defaultdict(Counter)
     for row in np.flatnonzero(fingerprints):
         votes[fingerprints[row]][labels[row].tobytes()] += 1
-    found = conflicts((Binary if labels.ndim == 1 else Multilabel)("y", ("a", "b")), fingerprints, labels)
+    found = conflicts(kind("y", ("a", "b")), fingerprints, labels)
     assert sorted(found.rows) == [row for row in range(500) if len(votes.get(fingerprints[row], ())) > 1]
     assert found.outvoted == sum(tally.total() - max(tally.values()) for tally in votes.values())

@@ -12,8 +12,7 @@ import pytest
 from sklearn import metrics
 
 from textstack import TextClassifier
-from textstack.report import figures, phrases, render, slices
-from textstack.report import out_of_fold as held
+from textstack.report import figures, out_of_fold, phrases, render, slices
 from textstack.report.out_of_fold import OutOfFold
 from textstack.report.verdict import verdict
 
@@ -25,11 +24,8 @@ def trained(table, **options):
 
 def reference(metric, labels, probabilities, predicted):
     if metric == "auc":
-        truth = (
-            labels
-            if probabilities.shape[1] == 1 or labels.ndim == 2
-            else np.eye(probabilities.shape[1])[labels]
-        )
+        multiclass = labels.ndim == 1 and probabilities.shape[1] > 1
+        truth = np.eye(probabilities.shape[1])[labels] if multiclass else labels
         return metrics.roc_auc_score(truth, probabilities.squeeze())
     if metric == "logloss":
         return metrics.log_loss(labels, probabilities.squeeze())
@@ -215,7 +211,7 @@ def test_phrases_need_no_linear_member_and_survive_sampling(monkeypatch):
 
 def test_a_large_part_is_scored_on_a_sample(monkeypatch):
     run = trained(made_up.reviews(600, noise=0.3), metric="auc")
-    monkeypatch.setattr(held, "MOST_ENTRIES", 300)
+    monkeypatch.setattr(out_of_fold, "MOST_ENTRIES", 300)
     sampled = OutOfFold(run).score(np.arange(600), "auc")
     assert 0 < abs(sampled - run.stack.final.score) < 0.06
 

@@ -43,8 +43,8 @@ def slide(page, slider, threshold):
 @pytest.mark.parametrize("positive", ["green", "red"])
 def test_the_slider_and_the_curves_match_scikit_learn(browse, tmp_path, positive):
     classifier = fitted(made_up.reviews(500, noise=0.4), metric="f1", positive=positive)
-    held = classifier.out_of_fold()
-    truth, probabilities = (held["label"] == positive).to_numpy(), held[f"p_{positive}"].to_numpy()
+    oof = classifier.out_of_fold()
+    truth, probabilities = (oof["label"] == positive).to_numpy(), oof[f"p_{positive}"].to_numpy()
 
     def expected(threshold):
         return metrics.confusion_matrix(truth, probabilities >= threshold).ravel().tolist()
@@ -69,14 +69,13 @@ def test_the_slider_and_the_curves_match_scikit_learn(browse, tmp_path, positive
 
 def test_each_of_several_labels_has_its_own_threshold(browse, tmp_path):
     classifier = fitted(made_up.tagged(), label_separator="|")
-    held = classifier.out_of_fold()
+    oof = classifier.out_of_fold()
     with browse(saved(classifier, tmp_path)) as page:
         assert sum(counts(page)) == 4 * 200
         page.select_option("#series", label="red")
-        given = held["p_red"] >= classifier.model_.decision().describe()["thresholds"]["red"]
+        given = oof["p_red"] >= classifier.model_.decision().describe()["thresholds"]["red"]
         assert (
-            counts(page)
-            == metrics.confusion_matrix(held["label"].str.contains("red"), given).ravel().tolist()
+            counts(page) == metrics.confusion_matrix(oof["label"].str.contains("red"), given).ravel().tolist()
         )
         page.press("#confidence", "Home")
         assert page.inner_text("#answered").startswith("200 rows (100.0%)")

@@ -12,30 +12,38 @@ from textstack.training.dataset import Dataset
 from textstack.training.run import Run
 
 _OUTVOTED = 0.03
+"""The share of rows that must contradict another. Lower would warn of the few that most tables have."""
 _OVERLAP = 0.03
+"""How far the share of repeated test rows must lie above the training table's own, beyond the noise."""
+_STANDARD_ERRORS = 3
+"""The noise allowed in that difference, so that sampling alone very rarely raises the alarm."""
 _DRIFT = {"words": 0.25, "values": 0.25, "length": 0.4}
+"""The distance, beyond the noise, that is worth a warning. Smaller shifts are left to `textstack audit`."""
 _FEWEST_ROWS = 5
-_SAMPLE_ROWS = 1_000
+"""In a small table, a row or two would reach the shares above."""
+_DRIFT_ROWS = 1_000
+_OVERLAP_ROWS = 10_000
+"""The samples for the two checks. More rows would show smaller effects, and slow every training."""
 _SHOWN = 5
+"""The most cases of one kind that are spelt out, so that they do not bury the other warnings."""
 
 
 def serious(run: Run, test: pl.DataFrame | None) -> list[str]:
     """Warnings about the training table, and about `test` as it was read."""
     dataset = run.dataset
-    slips = misspellings(run)
-    found = [slip.message for slip in slips[:_SHOWN]]
-    if rest := slips[_SHOWN:]:
-        found.append(f"More labels look misspelt: {listed((slip.label for slip in rest), _SHOWN)}.")
+    misspelt = misspellings(run)
+    found = [each.message for each in misspelt[:_SHOWN]]
+    if rest := misspelt[_SHOWN:]:
+        found.append(f"More labels look misspelt: {listed((each.label for each in rest), _SHOWN)}.")
     fingerprints = _raw_fingerprints(dataset.prepared, dataset.layout)
     found += _contradictions(dataset, fingerprints)
     schema = dataset.schema
     for name in dataset.layout.dates:
         schema = schema.without(name, "a test file is expected to have later dates")
     if test is not None and test.height and schema.features:
-        prepared = schema.prepare(sampled(test, 10 * _SAMPLE_ROWS))
-        found += _overlap(fingerprints, _raw_fingerprints(prepared, dataset.layout)) + _drift(
-            dataset, prepared
-        )
+        prepared = schema.prepare(sampled(test, _OVERLAP_ROWS))
+        found += _overlap(fingerprints, _raw_fingerprints(prepared, dataset.layout))
+        found += _drift(dataset, prepared)
     return found
 
 
@@ -63,11 +71,11 @@ def _contradictions(dataset: Dataset, fingerprints: np.ndarray) -> list[str]:
     ]
 
 
-def _overlap(ours: np.ndarray, theirs: np.ndarray) -> list[str]:
+def _overlap(train: np.ndarray, test: np.ndarray) -> list[str]:
     """New rows from the same source repeat training rows about as often as those repeat each other."""
-    shared = pl.Series(theirs).is_in(pl.Series(ours).implode()).to_numpy() & (theirs != 0)
-    usual = repeated(ours).mean()
-    noise = 3 * np.sqrt(usual * (1 / len(ours) + 1 / len(theirs)))
+    shared = pl.Series(test).is_in(pl.Series(train).implode()).to_numpy() & (test != 0)
+    usual = repeated(train).mean()
+    noise = _STANDARD_ERRORS * np.sqrt(usual * (1 / len(train) + 1 / len(test)))
     if shared.sum() < _FEWEST_ROWS or shared.mean() < _OVERLAP + usual + noise:
         return []
     return [
@@ -77,7 +85,7 @@ def _overlap(ours: np.ndarray, theirs: np.ndarray) -> list[str]:
 
 
 def _drift(dataset: Dataset, test: pl.DataFrame) -> list[str]:
-    large = [shift for shift in shifts(dataset, test, _SAMPLE_ROWS) if shift.exceeds(_DRIFT[shift.measure])]
+    large = [shift for shift in shifts(dataset, test, _DRIFT_ROWS) if shift.exceeds(_DRIFT[shift.measure])]
     if not large:
         return []
     details = "; ".join(f'in "{shift.column}", {shift.detail}' for shift in large[:_SHOWN])

@@ -20,9 +20,15 @@ from textstack.validation.folds import k_fold, repeat_groups
 from textstack.validation.repeats import text_fingerprints
 
 _SAMPLE_ROWS = 20_000
+"""Of each table. More would show smaller shifts, and take longer."""
 _FEWEST_ROWS = 30
+"""With fewer in either table, the AUC would be mostly noise."""
 _NOTABLE = 0.05
+"""The distance, beyond the noise, that is listed. Large samples would otherwise show every trifle."""
 _SIDES = Binary("side", ("train", "test"))
+_FOLDS = 5
+_MEMBER = {"name": "words-idf", "gap": 0, "c": 0.2}
+"""Tells the sides apart. It has no skip-grams and one penalty, which trades some AUC for time."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +36,7 @@ class Drift:
     auc: float | None
     """Of a model that tells test texts from training texts: 0.5 if it cannot. None for too few rows."""
     shifts: list[Shift]
-    """The differences that are too large for chance."""
+    """The differences that are too large for sampling noise."""
     unseen_labels: dict[str, int]
 
 
@@ -40,15 +46,11 @@ def compare(dataset: Dataset, test: pl.DataFrame, prepared: pl.DataFrame, worker
     if labels is not None:
         encoded = task.encode(labels)
         unseen = encoded.unseen
-        names = pl.Series(task.classes)
-        ours, theirs = (
-            names.gather(np.nonzero(side)[1] if side.ndim == 2 else side[side >= 0]).to_frame()
-            for side in (dataset.labels, encoded.labels)
-        )
-        if ours.height > 1 and theirs.height:
-            sides = (sampled(side, _SAMPLE_ROWS).to_series() for side in (ours, theirs))
-            found.append(categories(task.label, "labels", *sides))
-    notable = sorted((shift for shift in found if shift.exceeds(_NOTABLE)), key=lambda shift: -shift.gap)
+        in_train, in_test = _sampled_classes(task, dataset.labels), _sampled_classes(task, encoded.labels)
+        if len(in_train) > 1 and len(in_test):
+            found.append(categories(task.label, "labels", in_train, in_test))
+    notable = [shift for shift in found if shift.exceeds(_NOTABLE)]
+    notable.sort(key=lambda shift: -shift.distance)
     return Drift(_separation(dataset, prepared, workers), notable, unseen)
 
 
@@ -59,6 +61,14 @@ def _label_column(task: Task, test: pl.DataFrame) -> pl.Series | None:
         return None
 
 
+def _sampled_classes(task: Task, labels: np.ndarray) -> pl.Series:
+    """A sample of class names, from a list that has each class of each row."""
+    rows = [np.flatnonzero(task.has_class(labels, position)) for position in range(len(task.classes))]
+    positions = np.repeat(np.arange(len(rows)), [len(each) for each in rows])
+    in_row_order = positions[np.argsort(np.concatenate(rows), kind="stable")]
+    return sampled(pl.Series(task.classes).gather(in_row_order).to_frame(), _SAMPLE_ROWS).to_series()
+
+
 def _separation(dataset: Dataset, test: pl.DataFrame, workers: Workers) -> float | None:
     rows = min(_SAMPLE_ROWS, dataset.prepared.height, test.height)
     if rows < _FEWEST_ROWS or not dataset.layout.texts:
@@ -66,7 +76,7 @@ def _separation(dataset: Dataset, test: pl.DataFrame, workers: Workers) -> float
     frame = sampled(dataset.prepared, rows).vstack(sampled(test, rows))
     features = Features(frame, dataset.layout, workers, training=True)
     sides = np.repeat(np.array([0, 1], np.int32), rows)
-    validation = k_fold(sides, repeat_groups(text_fingerprints(features)), 5, 0)
-    member = build_members(({"name": "words-idf", "gap": 0, "c": 0.2},))["words-idf"]
-    margins = member.fit(Job(features, _SIDES, sides, validation, "auc", workers=workers)).oof_scores
-    return auc(sides == 1, margins[:, 0])
+    cv = k_fold(sides, repeat_groups(text_fingerprints(features)), _FOLDS, seed=0)
+    [member] = build_members((_MEMBER,)).values()
+    oof_scores = member.fit(Job(features, _SIDES, sides, cv, "auc", workers=workers)).oof_scores
+    return auc(sides == 1, oof_scores[:, 0])

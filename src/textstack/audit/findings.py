@@ -34,7 +34,7 @@ class Copies:
 
 
 @dataclass(frozen=True, eq=False)
-class Tested:
+class TestFileFindings:
     frame: pl.DataFrame
     prepared: pl.DataFrame
     copies: Copies
@@ -51,7 +51,7 @@ class Findings:
     copies: Copies
     misspellings: list[Misspelling]
     leaks: list[Leak]
-    test: Tested | None
+    test: TestFileFindings | None
 
 
 def audit(options: Options, reporter: Reporter, workers: Workers) -> Findings:
@@ -67,17 +67,19 @@ def audit(options: Options, reporter: Reporter, workers: Workers) -> Findings:
 
     with reporter.task("Comparing the texts", 0):
         fingerprints, copies, overlap = _copies(dataset, prepared, workers)
-        tested = None
+        test_findings = None
         if test is not None and prepared is not None:
-            tested = Tested(test, prepared, overlap, compare(dataset, test, prepared, workers))
+            test_findings = TestFileFindings(
+                test, prepared, overlap, compare(dataset, test, prepared, workers)
+            )
     return Findings(
-        run,
-        find_label_issues(dataset.task, dataset.labels, run.stack.final.probabilities),
-        conflicts(dataset.task, fingerprints, dataset.labels),
-        copies,
-        misspellings(run),
-        dataset.leaks + _other_leaks(dataset),
-        tested,
+        run=run,
+        label_issues=find_label_issues(dataset.task, dataset.labels, run.stack.final.probabilities),
+        conflicts=conflicts(dataset.task, fingerprints, dataset.labels),
+        copies=copies,
+        misspellings=misspellings(run),
+        leaks=dataset.leaks + _other_leaks(dataset),
+        test=test_findings,
     )
 
 
@@ -90,10 +92,11 @@ def _copies(
     features = Features(frame, dataset.layout, workers)
     fingerprints = text_fingerprints(features)
     first, every = first_rows(fingerprints), np.arange(len(fingerprints))
-    near, likeness = near_repeats(features, np.flatnonzero((first == every) & (fingerprints != 0)), count)
+    distinct = np.flatnonzero((first == every) & (fingerprints != 0))
+    near, near_similarity = near_repeats(features, distinct, count)
     identical = first < np.minimum(every, count)
     originals = np.where(identical, first, near[first])
-    similarity = np.where(identical, 1.0, likeness[first])
+    similarity = np.where(identical, 1.0, near_similarity[first])
 
     def within(start: int, stop: int) -> Copies:
         rows = start + np.flatnonzero(originals[start:stop] >= 0)
@@ -108,15 +111,22 @@ def _other_leaks(dataset: Dataset) -> list[Leak]:
     columns = [
         Column(column.name, "category") if column.role == "ignored" else replace(column, chosen=False)
         for column in dataset.schema.columns
-        if column.name not in known
-        and (column.role == "text" or (column.role != "id" and column.chosen != (column.role == "ignored")))
+        if column.name not in known and _to_check(column)
     ]
-    prepared = pl.DataFrame(
-        [dataset.prepared.get_column(c.name) for c in columns if c.name in dataset.schema.features]
-        + [
-            c.read(dataset.column(c.name)).alias(c.name)
-            for c in columns
-            if c.name not in dataset.schema.features
-        ]
-    )
+
+    def values(column: Column) -> pl.Series:
+        if column.name in dataset.schema.features:
+            return dataset.prepared.get_column(column.name)
+        return column.read(dataset.column(column.name)).alias(column.name)
+
+    prepared = pl.DataFrame([values(column) for column in columns])
     return find_leaks(prepared, Schema(tuple(columns)), dataset.task, dataset.labels)
+
+
+def _to_check(column: Column) -> bool:
+    if column.role == "text":
+        # Never a leak itself, but `find_leaks` tells copies of a row by their texts.
+        return True
+    if column.role == "ignored":
+        return not column.chosen
+    return column.chosen and column.role != "id"

@@ -6,7 +6,12 @@ import numpy as np
 
 from textstack.tasks.protocol import Task
 
-_LIKELY = 0.05
+_LIKELY_WRONG = 0.05
+"""A label less probable than this is flagged. Higher finds more wrong labels, and flags more right ones."""
+_BELOW_PRIOR = 3
+"""It must also be this many times less probable than its prior, or every rare class would be flagged."""
+_UNLIKELY_ANSWER = 2 * _LIKELY_WRONG
+"""A suggestion for a multi-label row turns its least probable yes or no, and any other below this."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,9 +30,9 @@ class LabelIssues:
 
 def find_label_issues(task: Task, labels: np.ndarray, probabilities: np.ndarray) -> LabelIssues:
     """From out-of-fold probabilities, `[rows, task.width]`."""
-    opinion = task.second_opinion(labels, probabilities, unlikely=2 * _LIKELY)
+    opinion = task.second_opinion(labels, probabilities, unlikely=_UNLIKELY_ANSWER)
     rows = np.flatnonzero(opinion.differs)
     rows = rows[np.argsort(opinion.of_label[rows], kind="stable")]
     of_label = opinion.of_label[rows]
-    likely = of_label < np.minimum(_LIKELY, opinion.prior[rows] / 3)
+    likely = of_label < np.minimum(_LIKELY_WRONG, opinion.prior[rows] / _BELOW_PRIOR)
     return LabelIssues(rows, opinion.suggested[rows], of_label, opinion.of_suggested[rows], likely)

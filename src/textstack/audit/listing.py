@@ -1,6 +1,5 @@
 """The findings as tables to work through, and as JSON. Rows are numbered from 0, as in their files."""
 
-from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -28,46 +27,45 @@ def write_label_issues(findings: Findings, path: Path) -> None:
         pl.Series("likely_wrong", found.likely),
     ]
     ids = dataset.schema.ids(dataset.frame)
-    names = [*([] if ids is None else [ids.name]), *dataset.schema.features]
+    id_names = [] if ids is None else [ids.name]
+    names = [*id_names, *dataset.schema.features]
     given = [_taken(dataset.frame.get_column(name), dataset.rows[found.rows]) for name in names]
     columns = table(given, made).get_columns()
-    key, cells, ours = (
-        columns[: ids is not None],
-        columns[ids is not None : len(given)],
-        columns[len(given) :],
-    )
-    write_table([pl.DataFrame([ours[0], *key, *ours[1:], *cells])], path, [cell.name for cell in cells])
+    id_columns, cells = columns[: len(id_names)], columns[len(id_names) : len(given)]
+    row, *issue = columns[len(given) :]
+    write_table([pl.DataFrame([row, *id_columns, *issue, *cells])], path, [cell.name for cell in cells])
 
 
 def write_copies(findings: Findings, path: Path) -> None:
-    parts = list(_copy_tables(findings))
-    write_table(parts, path, parts[0].columns[7:])
-
-
-def _copy_tables(findings: Findings) -> Iterator[pl.DataFrame]:
     dataset, test = findings.run.dataset, findings.test
-    sides = [("train", findings.copies, dataset.prepared)]
-    for side, copies, prepared in sides + ([("test", test.copies, test.prepared)] if test else []):
-        own = side == "train"
-        order = np.lexsort(
-            (copies.originals, ~copies.identical, ~_disagree(dataset, copies) if own else copies.rows)
-        )
-        rows, originals = copies.rows[order], copies.originals[order]
-        theirs = dataset.task.decode(dataset.labels[originals]).alias("repeated_label")
-        made = [
-            pl.Series("file", [side] * len(rows), pl.String),
-            pl.Series("row", dataset.rows[rows] if own else rows),
-            pl.Series("repeats_row", dataset.rows[originals]),
-            pl.Series("identical", copies.identical[order]),
-            pl.Series("similarity", copies.similarity[order].round(3)),
-            (dataset.task.decode(dataset.labels[rows]) if own else theirs.clear(len(rows))).alias("label"),
-            theirs,
-        ]
-        texts = []
-        for name in dataset.layout.texts:
-            repeated = _taken(dataset.prepared.get_column(name), originals)
-            texts += [_taken(prepared.get_column(name), rows), repeated.alias(f"repeated_{name}")]
-        yield table([], made + texts)
+    parts = [_copy_table(dataset, findings.copies, dataset.prepared, "train")]
+    if test:
+        parts.append(_copy_table(dataset, test.copies, test.prepared, "test"))
+    columns = parts[0].columns
+    write_table(parts, path, free_text=columns[columns.index("repeated_label") + 1 :])
+
+
+def _copy_table(dataset: Dataset, copies: Copies, prepared: pl.DataFrame, file: str) -> pl.DataFrame:
+    """Training rows with another label than their original come first. Test rows keep their order."""
+    in_train = file == "train"
+    first_key = ~_disagree(dataset, copies) if in_train else copies.rows
+    order = np.lexsort((copies.originals, ~copies.identical, first_key))
+    rows, originals = copies.rows[order], copies.originals[order]
+    repeated_labels = dataset.task.decode(dataset.labels[originals])
+    labels = dataset.task.decode(dataset.labels[rows]) if in_train else repeated_labels.clear(len(rows))
+    columns = [
+        pl.Series("file", [file] * len(rows), pl.String),
+        pl.Series("row", dataset.rows[rows] if in_train else rows),
+        pl.Series("repeats_row", dataset.rows[originals]),
+        pl.Series("identical", copies.identical[order]),
+        pl.Series("similarity", copies.similarity[order].round(3)),
+        labels.alias("label"),
+        repeated_labels.alias("repeated_label"),
+    ]
+    for name in dataset.layout.texts:
+        repeated = _taken(dataset.prepared.get_column(name), originals)
+        columns += [_taken(prepared.get_column(name), rows), repeated.alias(f"repeated_{name}")]
+    return table([], columns)
 
 
 def _taken(column: pl.Series, rows: np.ndarray) -> pl.Series:
@@ -92,7 +90,7 @@ def summary(findings: Findings) -> dict[str, Any]:
             **_copies(dataset, copies, dataset.rows),
             "near_with_other_label": int((near & _disagree(dataset, copies)).sum()),
         },
-        "misspellings": [asdict(slip) for slip in findings.misspellings],
+        "misspellings": [asdict(each) for each in findings.misspellings],
         "giveaways": [
             {"column": leak.column, "figure": leak.figure, "used": leak.column in dataset.schema.features}
             for leak in findings.leaks
@@ -108,9 +106,8 @@ def _texts(dataset: Dataset, row: int) -> str:
 def _label_issues(findings: Findings) -> dict[str, Any]:
     dataset, found = findings.run.dataset, findings.label_issues
     rows = found.rows[:_LISTED]
-    labels, suggested = (
-        dataset.task.decode(each).to_list() for each in (dataset.labels[rows], found.suggested[:_LISTED])
-    )
+    labels = dataset.task.decode(dataset.labels[rows]).to_list()
+    suggested = dataset.task.decode(found.suggested[:_LISTED]).to_list()
     first = [
         {
             "row": int(dataset.rows[row]),
@@ -158,7 +155,7 @@ def _test(findings: Findings) -> dict[str, Any] | None:
     if (test := findings.test) is None:
         return None
     shifts = [
-        {"column": shift.column, "measure": shift.measure, "gap": shift.gap, "detail": shift.detail}
+        {"column": shift.column, "measure": shift.measure, "gap": shift.distance, "detail": shift.detail}
         for shift in test.drift.shifts
     ]
     return {

@@ -14,6 +14,11 @@ _BANDS, _HASHES = 16, 4
 """Two texts of similarity s agree on all the hashes of some band with probability 1 - (1 - s^4)^16."""
 _TRIES = 4
 """A row is compared with this many rows from each end of its bucket, so a large bucket costs no more."""
+_LONGEST_GRAM = 5
+"""Longer n-grams tell more texts apart, and make one changed letter count for more."""
+_SLOTS_PER_KEY = 256
+_FEWEST_SLOT_BITS, _MOST_SLOT_BITS = 18, 24
+"""The size of the table that marks a row's keys. More slots take memory; fewer give false matches."""
 
 
 def near_repeats(features: Features, rows: np.ndarray, originals: int) -> tuple[np.ndarray, np.ndarray]:
@@ -21,22 +26,25 @@ def near_repeats(features: Features, rows: np.ndarray, originals: int) -> tuple[
 
     Only `rows` (sorted, with distinct texts) take part, and only those below `originals` can be repeated.
     """
-    columns = [Grams(name, "chars", 5).keys(features)[rows] for name in features.layout.texts]
-    found, similarity = np.full(len(rows), -1), np.zeros(len(rows))
+    columns = [Grams(name, "chars", _LONGEST_GRAM).keys(features)[rows] for name in features.layout.texts]
+    found, similarity = np.full(len(features), -1), np.zeros(len(features))
     longest = max((int(keys.lengths.max(initial=0)) for keys in columns), default=0)
-    marks = np.full(1 << min(24, max(18, (256 * longest).bit_length())), -1, np.int32)
-    for band in _signatures(features, columns) if longest else ():
+    if not longest:
+        return found, similarity
+    slot_bits = min(_MOST_SLOT_BITS, max(_FEWEST_SLOT_BITS, (_SLOTS_PER_KEY * longest).bit_length()))
+    marks = np.full(1 << slot_bits, -1, np.int32)
+    for band in _signatures(features, columns):
         for later, earlier in _candidates(band, rows < originals):
-            open_ = found[later] < 0
-            later, earlier, least = later[open_], earlier[open_], np.ones(open_.sum())
+            unmatched = found[rows[later]] < 0
+            later, earlier = later[unmatched], earlier[unmatched]
+            least = np.ones(len(later))
             for keys in columns:
                 marks[:] = -1
                 _lower_to_jaccard(keys.arrays, later, earlier, NEAR, marks, least)
             near = least >= NEAR
-            found[later[near]], similarity[later[near]] = rows[earlier[near]], least[near]
-    original, likeness = np.full(len(features), -1), np.zeros(len(features))
-    original[rows], likeness[rows] = found, similarity
-    return original, likeness
+            matched = rows[later[near]]
+            found[matched], similarity[matched] = rows[earlier[near]], least[near]
+    return found, similarity
 
 
 def _signatures(features: Features, columns: list[Sparse]) -> np.ndarray:
@@ -56,7 +64,8 @@ def _candidates(band: np.ndarray, original: np.ndarray) -> list[tuple[np.ndarray
     """Lists of (later, earlier) rows that share a bucket. A list names each later row at most once."""
     order = np.argsort(band, kind="stable")
     places = np.arange(len(order))
-    starts = np.maximum.accumulate(np.where(np.append(True, band[order[1:]] != band[order[:-1]]), places, 0))
+    opens_bucket = np.append(True, band[order[1:]] != band[order[:-1]])
+    starts = np.maximum.accumulate(np.where(opens_bucket, places, 0))
     before = np.append(0, np.cumsum(original[order]))
     places = places[before[places] > before[starts]]
     starts = starts[places]

@@ -1,4 +1,4 @@
-"""Rows with the same text. A row's print is a uint64 that is equal for equal texts, and 0 for empty ones."""
+"""Rows with the same text. A fingerprint is a uint64 that is equal for equal texts, and 0 for empty ones."""
 
 from dataclasses import dataclass
 
@@ -42,6 +42,6 @@ def conflicts(task: Task, fingerprints: np.ndarray, labels: np.ndarray) -> Confl
     pairs, votes = np.unique(first * width + classes, return_counts=True)
     most = np.zeros(len(rows), np.int64)
     np.maximum.at(most, pairs // width, votes)
-    split = np.flatnonzero(np.bincount(first)[first] > most[first])
-    split = split[np.argsort(first[split], kind="stable")]
-    return Conflicts(rows[split], rows[first[split]], len(rows) - int(most.sum()))
+    conflicting = np.flatnonzero(np.bincount(first)[first] > most[first])
+    conflicting = conflicting[np.argsort(first[conflicting], kind="stable")]
+    return Conflicts(rows[conflicting], rows[first[conflicting]], len(rows) - int(most.sum()))

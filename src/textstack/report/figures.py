@@ -8,18 +8,25 @@ import numpy as np
 from textstack.report.out_of_fold import OutOfFold
 from textstack.tasks.thresholds import ThresholdDecision
 
+# These limits keep the page small and readable, however large the table is.
 MOST_IN_MATRIX = 100
 MOST_CURVES = 300
 MOST_FEATURES = 12
+MOST_CONFUSIONS = 10
 MOST_MISTAKES = 25
+MOST_QUOTED_COLUMNS = 6
 LONGEST_TEXT = 400
-_CHUNK = 1 << 16
+
+FEW_CLASSES = 10
+"""Up to this many are read at a glance. A longer list starts with the weakest, and gets a search box."""
+_CELLS_AT_ONCE = 1 << 20
+"""Bounds the memory for copies of the probabilities."""
 
 
 def classes(oof: OutOfFold) -> list[dict[str, Any]]:
     """Precision, recall, F1 and rows. A long list starts with the weakest."""
     table = [{"name": name, **row} for name, row in oof.run.counts.table(oof.task.classes).items()]
-    return sorted(table, key=lambda row: row["f1"]) if len(table) > 10 else table
+    return sorted(table, key=lambda row: row["f1"]) if len(table) > FEW_CLASSES else table
 
 
 def folds(oof: OutOfFold) -> list[dict[str, Any]]:
@@ -48,46 +55,52 @@ def importance(oof: OutOfFold) -> list[tuple[str, list[tuple[str, float]]]]:
 def curves(oof: OutOfFold) -> dict[str, Any]:
     """The counts at each threshold, from which the page's script draws the curves and fills the slider.
 
-    A series is `hits` and `given` at each of `thresholds`, and may have the model's own threshold, `tuned`.
+    A series has counts at each of `thresholds`, and may have them at the model's own threshold, as `tuned`.
     """
     model, task = oof.run.model, oof.task
     sweep = model.sweep
     shown = np.sort(np.argsort(-sweep.true_positives[:, 0], kind="stable")[:MOST_CURVES])
-    series = [{"hits": sweep.true_positives[c].tolist(), "given": sweep.predicted[c].tolist()} for c in shown]
-    names = [sweep.names[c] for c in shown]
+    series = [_counts(sweep.true_positives[c], sweep.predicted[c]) for c in shown]
     decision = model.head().decision
     if isinstance(decision, ThresholdDecision):
-        thresholds, given = decision.thresholds, decision.reached(oof.probabilities)
+        reached = decision.reached(oof.probabilities)
         _, truth = task.thresholded(task.truth(oof.labels))
-        counts = (given & (truth > 0)).sum(axis=0), given.sum(axis=0)
+        true_positives, predicted = (reached & (truth > 0)).sum(axis=0), reached.sum(axis=0)
         for each, c in zip(series, shown, strict=True):
-            each["tuned"] = [float(thresholds[c]), int(counts[0][c]), int(counts[1][c])]
+            each["tuned"] = {
+                "threshold": float(decision.thresholds[c]),
+                **_counts(true_positives[c], predicted[c]),
+            }
     data: dict[str, Any] = {"thresholds": sweep.thresholds.tolist(), "series": series}
     if task.positive is not None:
         data["auc"] = oof.score(np.arange(len(oof)), "auc")
     else:
-        series.insert(
-            0,
-            {
-                "hits": sweep.true_positives.sum(axis=0).tolist(),
-                "given": sweep.predicted.sum(axis=0).tolist(),
-            },
-        )
-    data["answered"] = {
-        "hits": model.confidences.true_positives[0].tolist(),
-        "given": model.confidences.predicted[0].tolist(),
-    }
-    return {"names": names, "data": data}
+        pooled = _counts(sweep.true_positives.sum(axis=0), sweep.predicted.sum(axis=0))
+        series.insert(0, pooled)
+    data["answered"] = _counts(model.confidences.true_positives[0], model.confidences.predicted[0])
+    return {"names": [sweep.names[c] for c in shown], "data": data}
+
+
+def _counts(true_positives: np.ndarray, predicted: np.ndarray) -> dict[str, Any]:
+    return {"truePositives": true_positives.tolist(), "predicted": predicted.tolist()}
+
+
+@dataclass(frozen=True)
+class ConfusedPair:
+    true: str
+    predicted: str
+    rows: int
+    share: float
+    """Of the true class's rows."""
 
 
 @dataclass(frozen=True)
 class Confusion:
     names: list[str]
     cells: list[list[int]]
-    """`[true, given]`. For multi-label, off the diagonal: rows that miss one and wrongly get the other."""
+    """`[true, predicted]`, as `Task.confusion` counts them."""
     support: list[int]
-    commonest: list[tuple[str, str, int, float]]
-    """True class, given class, rows, and their share of the true class."""
+    commonest: list[ConfusedPair]
 
 
 def confusion(oof: OutOfFold) -> Confusion:
@@ -95,12 +108,14 @@ def confusion(oof: OutOfFold) -> Confusion:
     counts = oof.run.counts
     wrong = counts.predicted + counts.support - 2 * counts.true_positives
     shown = np.sort(np.argsort(-wrong.astype(np.int64), kind="stable")[:MOST_IN_MATRIX])
-    size = len(shown)
     cells = oof.task.confusion(oof.labels, oof.predicted, shown)
     names, support = [oof.task.classes[c] for c in shown], counts.support[shown].tolist()
-    off = cells - np.diag(cells.diagonal())
-    worst = (divmod(cell, size) for cell in np.argsort(-off.ravel(), kind="stable")[:10].tolist())
-    commonest = [(names[a], names[b], int(off[a, b]), off[a, b] / support[a]) for a, b in worst if off[a, b]]
+    errors = cells - np.diag(cells.diagonal())
+    commonest = []
+    for cell in np.argsort(-errors.ravel(), kind="stable")[:MOST_CONFUSIONS].tolist():
+        true, predicted = divmod(cell, len(shown))
+        if rows := int(errors[true, predicted]):
+            commonest.append(ConfusedPair(names[true], names[predicted], rows, rows / support[true]))
     return Confusion(names, cells.tolist(), support, commonest)
 
 
@@ -110,16 +125,18 @@ def mistakes(oof: OutOfFold) -> list[dict[str, Any]]:
     wrong = np.flatnonzero(~oof.right)
     if not len(wrong):
         return []
-    chunks = np.array_split(wrong, 1 + len(wrong) * task.width // (16 * _CHUNK))
-    sure = np.concatenate([task.confidence(oof.predicted[part], oof.probabilities[part]) for part in chunks])
+    chunks = np.array_split(wrong, 1 + len(wrong) * task.width // _CELLS_AT_ONCE)
+    confidence = np.concatenate(
+        [task.confidence(oof.predicted[part], oof.probabilities[part]) for part in chunks]
+    )
     ids = dataset.schema.ids(dataset.frame)
-    columns = (dataset.layout.texts or dataset.layout.categories)[:6]
+    columns = (dataset.layout.texts or dataset.layout.categories)[:MOST_QUOTED_COLUMNS]
 
-    def names(label: np.ndarray) -> list[str]:
-        return [task.classes[c] for c in (np.flatnonzero(label) if label.ndim else [label])]
+    def names(labels: np.ndarray, entry: int) -> list[str]:
+        return [task.classes[c] for c in np.flatnonzero(task.class_counts(labels[[entry]]))]
 
     found: dict[int, dict[str, Any]] = {}
-    for position in np.argsort(-sure, kind="stable"):
+    for position in np.argsort(-confidence, kind="stable"):
         entry = wrong[position]
         row = int(oof.rows[entry])
         if len(found) == MOST_MISTAKES:
@@ -130,9 +147,9 @@ def mistakes(oof: OutOfFold) -> list[dict[str, Any]]:
                 "row": original,
                 "id": None if ids is None else ids[original],
                 "texts": [(name, _shortened(dataset.prepared.get_column(name)[row])) for name in columns],
-                "label": names(oof.labels[entry]),
-                "given": names(oof.predicted[entry]),
-                "confidence": float(sure[position]),
+                "label": names(oof.labels, entry),
+                "predicted": names(oof.predicted, entry),
+                "confidence": float(confidence[position]),
             }
     return list(found.values())
 

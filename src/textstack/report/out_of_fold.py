@@ -16,11 +16,12 @@ METRIC_NAMES = {
 }
 MOST_ENTRIES = 200_000
 MOST_CELLS = 8_000_000
+"""Past either, AUC and log loss are scored on a sample, which trades a little noise for time and memory."""
 
 
 @dataclass(frozen=True)
 class Slice:
-    """Some of the held-out entries."""
+    """Some of the out-of-fold entries."""
 
     name: str
     rows: int
@@ -31,7 +32,7 @@ class Slice:
 
 
 class OutOfFold:
-    """An entry is a held-out row in one split. With repeated splits, a row has several."""
+    """An entry is a validation row of one split. With repeated splits, a row has several."""
 
     def __init__(self, run: Run) -> None:
         self.run, self.task, self.metric = run, run.model.task, run.model.metric
@@ -48,9 +49,9 @@ class OutOfFold:
     def thinned(self, entries: np.ndarray) -> np.ndarray:
         """`entries`, or a seeded sample of them if their probabilities are too many to copy and sort."""
         most = min(MOST_ENTRIES, MOST_CELLS // self.task.width)
-        return (
-            entries if len(entries) <= most else np.sort(self.random().choice(entries, most, replace=False))
-        )
+        if len(entries) <= most:
+            return entries
+        return np.sort(self.random().choice(entries, most, replace=False))
 
     def counts(self, entries: np.ndarray) -> Counts:
         labels, predicted = self.labels.take(entries, 0), self.predicted.take(entries, 0)

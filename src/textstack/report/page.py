@@ -36,6 +36,7 @@ def render(run: Run) -> str:
         verdict=judged,
         confusion=confusion,
         classes=figures.classes(oof),
+        few_classes=figures.FEW_CLASSES,
         folds=figures.folds(oof),
         curves=figures.curves(oof),
         importance=figures.importance(oof),

@@ -8,6 +8,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -19,23 +20,53 @@ from textstack.report.out_of_fold import OutOfFold
 
 MOST_CLASSES = 200
 MOST_COLUMNS = 4
+"""These two bound the time, and the length of the page."""
+_FEW_CLASSES = 6
+_PHRASES_IF_FEW, _PHRASES_IF_MANY = 12, 6
+"""For each class. With few classes, the page has room for more."""
+_CANDIDATES_PER_PHRASE = 6
+"""Many candidates turn out to be fragments, or to repeat a better one."""
+
 _LONGEST_TEXT = 300
+"""Characters read from each text, so that a few long texts do not use up the sample."""
 _BYTES = 500_000
 _BYTES_PER_CLASS = 12_000
+"""The sample's text is the first, plus the second for each class. More finds rarer phrases, more slowly."""
+_BYTES_PER_CHARACTER = 2
+_BYTES_PER_ROW = 8
+"""To estimate a row's cost: between Latin's one byte and Chinese's three, and something for an empty row."""
+
+_MOST_WORDS = 3
+_MOST_CHARACTERS = 4
+"""In an n-gram. Longer ones cost more to count, and few recur."""
+_SPELT_SHARE = 0.1
+"""Character n-grams are counted too if more of the texts than this are in the scripts of `_SPELT`."""
+
 _FEWEST_ROWS = 3
+"""Rarer n-grams are most of all n-grams, and say little about a class."""
 _LEAST_EVIDENCE = 10.8
 """The G statistic for p = 0.001."""
+_LEAST_LIFT = 2
+"""How many times commoner a phrase must be in the class. In a large sample, any excess is significant."""
+_NEAR_ZERO = 1e-9
+"""Keeps the logarithm of a count of 0 finite."""
 _LONGER = 0.15
 """The bonus for each word, so that "credit card" comes before a "credit" that is hardly commoner."""
+
 _EXAMPLES = 24
+_CONTEXT = 12
+"""How many of an n-gram's rows are read, and characters on each side of it, to find what adjoins it."""
 _AGREEING = 0.75
+"""The share of rows that counts as nearly all. Lower gives longer phrases, and merges more of them."""
 _OFTEN = 0.3
+"""The share of rows from which a neighbour is offered to the page, which shows it only to finish a word."""
+_SPARE_ONE_IN = 4
+"""An unspaced phrase repeats another even if one character in this many, at its ends, is not in it."""
 
 # Thai, Lao, Myanmar and Khmer: no spaces between words, and a character is less than a syllable.
 _SPELT = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"
 _UNSPACED = re.compile(f"[{_SPELT}\u3005\u3041-\u30fa\u30fc\u3400-\u9fff]")
 _VOWELS_BEFORE, _VOWELS_AFTER = "เแโใไເແໂໃໄ\u0e31\u0eb1\u17d2", "ะาๅະາ"
-_SCRAP = ("", "", "")
 _APOSTROPHES = "'’"
 
 
@@ -51,6 +82,23 @@ class Phrase:
     """In a script without spaces, what often adjoins it. The page uses these to finish a cut word."""
 
 
+class _Candidate(NamedTuple):
+    grams: Grams
+    key: int
+    rows: list[int]
+    """The class's sampled rows that have it."""
+    inside: float
+    outside: float
+
+
+class _Quote(NamedTuple):
+    """A phrase between its usual neighbours."""
+
+    before: str
+    text: str
+    after: str
+
+
 def telling_phrases(oof: OutOfFold) -> dict[str, dict[str, list[Phrase]]]:
     """By class, then by text column, the most telling first."""
     dataset, names = oof.run.dataset, oof.task.classes
@@ -58,26 +106,23 @@ def telling_phrases(oof: OutOfFold) -> dict[str, dict[str, list[Phrase]]]:
     if not columns:
         return {}
     shown = np.sort(np.argsort(-oof.run.model.shares, kind="stable")[:MOST_CLASSES])
-    size = sum(
-        dataset.prepared.get_column(name)
-        .alias("")
-        .str.len_bytes()
-        .clip(0, 2 * _LONGEST_TEXT)
-        .to_numpy()
-        .mean()
-        for name in columns
-    )
-    rows = _sample(oof, shown, int((_BYTES + _BYTES_PER_CLASS * len(shown)) / (size + 8)))
+    row_bytes = sum(_mean_bytes(dataset.prepared.get_column(name)) for name in columns) + _BYTES_PER_ROW
+    rows = _sample(oof, shown, int((_BYTES + _BYTES_PER_CLASS * len(shown)) / row_bytes))
     labels = dataset.labels[rows]
     has = [oof.task.has_class(labels, position) for position in shown]
-    most = 12 if len(shown) <= 6 else 6
+    most = _PHRASES_IF_FEW if len(shown) <= _FEW_CLASSES else _PHRASES_IF_MANY
     found: dict[str, dict[str, list[Phrase]]] = {names[c]: {} for c in shown}
     for name in columns:
         column = _SampledTexts(dataset.prepared.get_column(name).alias("text").gather(rows))
-        for c, members in zip(shown, has, strict=True):
-            if phrases := column.phrases(members, most):
+        for c, in_class in zip(shown, has, strict=True):
+            if phrases := column.phrases(in_class, most):
                 found[names[c]][name] = phrases
     return found
+
+
+def _mean_bytes(column: pl.Series) -> float:
+    """Of the part of each text that is read."""
+    return column.alias("").str.len_bytes().clip(0, _BYTES_PER_CHARACTER * _LONGEST_TEXT).to_numpy().mean()
 
 
 def _sample(oof: OutOfFold, classes: np.ndarray, size: int) -> np.ndarray:
@@ -89,13 +134,13 @@ def _sample(oof: OutOfFold, classes: np.ndarray, size: int) -> np.ndarray:
     limits = np.sort(sizes)
     taken = np.minimum(sizes, limits[:, None]).sum(axis=1)
     limit = np.interp(size, np.append(0, taken), np.append(0, limits))
-    rates = np.zeros(len(shares))
-    rates[classes] = limit / np.maximum(sizes, 1)
+    rates = limit / np.maximum(sizes, 1)
     draws = oof.random().random(len(labels))
-    if labels.ndim == 1:
-        return np.flatnonzero(draws < rates[labels])
-    candidates = ((np.flatnonzero(draws < rates[c]), c) for c in classes)
-    return np.unique(np.concatenate([rows[labels[rows, c] > 0] for rows, c in candidates]))
+    kept = np.zeros(len(labels), bool)
+    for position, rate in zip(classes, rates, strict=True):
+        rows = np.flatnonzero(oof.task.has_class(labels, position))
+        kept[rows[draws[rows] < rate]] = True
+    return np.flatnonzero(kept)
 
 
 class _SampledTexts:
@@ -106,43 +151,42 @@ class _SampledTexts:
         features = Features(cells.to_frame(), Layout(("text",)))
         self.text = features.get(texts, "text")
         self.strings: dict[int, str] = {}
-        self.sources = [Grams("text", "words", 3)]
-        if cells.str.contains(f"[{_SPELT}]").sum() > len(cells) / 10:
-            self.sources.append(Grams("text", "chars", 4))
+        self.sources = [Grams("text", "words", _MOST_WORDS)]
+        if cells.str.contains(f"[{_SPELT}]").sum() / max(len(cells), 1) > _SPELT_SHARE:
+            self.sources.append(Grams("text", "chars", _MOST_CHARACTERS))
         self.keys = [grams.keys(features) for grams in self.sources]
-        self.totals = [_tally(keys.compact().indices, _FEWEST_ROWS) for keys in self.keys]
+        self.totals = [_frequent(keys.compact().indices, _FEWEST_ROWS) for keys in self.keys]
 
-    def phrases(self, members: np.ndarray, most: int) -> list[Phrase]:
-        """`members` is bool `[rows]`: the rows of one class."""
-        rows = np.flatnonzero(members)
-        if len(rows) in (0, len(members)):
+    def phrases(self, in_class: np.ndarray, most: int) -> list[Phrase]:
+        """`in_class` is bool `[rows]`: the rows of one class."""
+        rows = np.flatnonzero(in_class)
+        if len(rows) in (0, len(in_class)):
             return []
         found: list[Phrase] = []
         covered: list[set[int]] = []
-        for grams, key, examples, inside, outside in self._candidates(rows, 6 * most):
-            own = set(examples)
+        for candidate in self._candidates(rows, _CANDIDATES_PER_PHRASE * most):
+            own = set(candidate.rows)
             if any(len(own & other) > _AGREEING * len(own | other) for other in covered):
                 continue
+            quote = self._quote(candidate.grams, candidate.key, candidate.rows)
+            if quote is None:
+                continue
             # Normalising splits one Thai vowel in two, which fonts then draw badly.
-            before, text, after = (
-                part.replace("\u0e4d\u0e32", "\u0e33") for part in self._read(grams, key, examples)
-            )
-            if text and not any(_overlap(text, other.text) for other in found):
-                found.append(Phrase(text, inside, outside, before, after))
+            before, text, after = (part.replace("\u0e4d\u0e32", "\u0e33") for part in quote)
+            if not any(_overlap(text, other.text) for other in found):
+                found.append(Phrase(text, candidate.inside, candidate.outside, before, after))
                 covered.append(own)
                 if len(found) == most:
                     break
         return found
 
-    def _candidates(
-        self, rows: np.ndarray, most: int
-    ) -> Iterator[tuple[Grams, int, list[int], float, float]]:
-        """The best n-grams: each one's source, key, rows, and shares inside and outside the class."""
+    def _candidates(self, rows: np.ndarray, most: int) -> Iterator[_Candidate]:
+        """The best `most` n-grams of each source, the best first."""
         others = len(self.text) - len(rows)
         own = [keys[rows].compact() for keys in self.keys]
         ranked = []
         for source, (every, totals) in enumerate(self.totals):
-            keys, inside = _tally(own[source].indices, _FEWEST_ROWS)
+            keys, inside = _frequent(own[source].indices, _FEWEST_ROWS)
             outside = totals[np.searchsorted(every, keys)] - inside
             merit = _merit(inside, outside, len(rows), others) * (1 + _LONGER * (keys & SIZE))
             best = np.argsort(-merit, kind="stable")[: min(most, np.count_nonzero(merit > 0))]
@@ -151,25 +195,25 @@ class _SampledTexts:
             ]
         for _, source, key, here, elsewhere in sorted(ranked):
             having = np.searchsorted(own[source].stops, np.flatnonzero(own[source].indices == key), "right")
-            yield self.sources[source], key, rows[having].tolist(), here, elsewhere
+            yield _Candidate(self.sources[source], key, rows[having].tolist(), here, elsewhere)
 
-    def _read(self, grams: Grams, key: int, rows: list[int]) -> tuple[str, str, str]:
-        """The n-gram as a reader would quote it, or "" for a scrap, between its usual neighbours."""
+    def _quote(self, grams: Grams, key: int, rows: list[int]) -> _Quote | None:
+        """The n-gram as a reader would quote it, or None for a fragment."""
         keys, spans = grams.spans(self.text, rows[0])
         start, stop = spans[(keys == key).argmax()].tolist()
         whole = self._string(rows[0])
         text = whole[start:stop]
         if grams.unit == "chars" and not re.fullmatch(f"[{_SPELT}]{{3,}}", text):
-            return _SCRAP
+            return None
         if _UNSPACED.search(text):
             return _grown(text, [self._string(row) for row in rows[:_EXAMPLES]])
         if whole[start - 1] in _APOSTROPHES and whole[start - 2].isalpha():
-            return _SCRAP
+            return None
         if ending := re.match(f"[{_APOSTROPHES}][^\\W\\d]+", whole[stop:]):
             examples = [self._string(row) for row in rows[:_EXAMPLES]]
             if sum(text + ending[0] in each for each in examples) >= _AGREEING * len(examples):
                 text += ending[0]
-        return _SCRAP if _ragged(text) else ("", text, "")
+        return None if _ragged(text) else _Quote("", text, "")
 
     def _string(self, row: int) -> str:
         if row not in self.strings:
@@ -177,7 +221,7 @@ class _SampledTexts:
         return self.strings[row]
 
 
-def _tally(keys: np.ndarray, least: int) -> tuple[np.ndarray, np.ndarray]:
+def _frequent(keys: np.ndarray, least: int) -> tuple[np.ndarray, np.ndarray]:
     """The sorted keys that occur at least `least` times, and their counts."""
     keys = np.sort(keys)
     ahead = least - 1
@@ -188,27 +232,35 @@ def _tally(keys: np.ndarray, least: int) -> tuple[np.ndarray, np.ndarray]:
 def _merit(inside: np.ndarray, outside: np.ndarray, rows: int, others: int) -> np.ndarray:
     """The log of how much likelier an n-gram is inside the class, times the root of its rows there.
 
-    0 where chance could explain the difference.
+    0 where sampling noise could explain the difference.
     """
     observed = np.array([inside, outside, rows - inside, others - outside])
     share = (inside + outside) / (rows + others)
     expected = np.array([share * rows, share * others, (1 - share) * rows, (1 - share) * others])
-    evidence = 2 * (observed * np.log(np.maximum(observed, 1e-9) / np.maximum(expected, 1e-9))).sum(axis=0)
+    ratios = np.maximum(observed, _NEAR_ZERO) / np.maximum(expected, _NEAR_ZERO)
+    evidence = 2 * (observed * np.log(ratios)).sum(axis=0)
     lift = np.log((inside + 1) / rows / (outside / others + 1 / rows))
-    return np.where(evidence >= _LEAST_EVIDENCE, np.maximum(lift - np.log(2), 0) * np.sqrt(inside), 0)
+    return np.where(
+        evidence >= _LEAST_EVIDENCE, np.maximum(lift - np.log(_LEAST_LIFT), 0) * np.sqrt(inside), 0
+    )
 
 
-def _grown(text: str, examples: list[str]) -> tuple[str, str, str]:
+def _grown(text: str, examples: list[str]) -> _Quote | None:
     """A piece of unspaced script with what nearly always adjoins it, and then what often does."""
     sides = [example.partition(text) for example in examples]
-    lefts, rights = sorted(side[0][:-13:-1] for side in sides), sorted(side[2][:12] for side in sides)
-    left, right = _usual(lefts, _AGREEING), _usual(rights, _AGREEING)
-    before, after = (
-        _usual([each[len(taken) :] for each in ordered if each.startswith(taken)], _OFTEN)
-        for ordered, taken in ((lefts, left), (rights, right))
-    )
+    # The left side is read backwards, away from the piece.
+    left, before = _continuation([head[-_CONTEXT:][::-1] for head, _, _ in sides])
+    right, after = _continuation([tail[:_CONTEXT] for _, _, tail in sides])
     text = left[::-1] + text + right
-    return _SCRAP if _ragged(text) else (before[::-1], text, after)
+    return None if _ragged(text) else _Quote(before[::-1], text, after)
+
+
+def _continuation(contexts: list[str]) -> tuple[str, str]:
+    """What nearly all of these start with, and what often comes next."""
+    ordered = sorted(contexts)
+    start = _usual(ordered, _AGREEING)
+    rests = [each.removeprefix(start) for each in ordered if each.startswith(start)]
+    return start, _usual(rests, _OFTEN)
 
 
 def _usual(ordered: list[str], share: float) -> str:
@@ -235,5 +287,5 @@ def _overlap(first: str, second: str) -> bool:
     short, long = sorted((first, second), key=len)
     if not _UNSPACED.search(short):
         return f" {short} " in f" {long} "
-    spare = len(short) // 4
+    spare = len(short) // _SPARE_ONE_IN
     return any(short[cut : len(short) - spare + cut] in long for cut in range(spare + 1))

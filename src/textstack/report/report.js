@@ -1,11 +1,21 @@
 "use strict";
 // The data holds numbers only, and the page is changed through textContent and attributes only.
+// More bins show more detail, with fewer rows in each.
+const CALIBRATION_BINS = 10;
+// Where the sliders start, the first only if the model has no threshold of its own. Both are in data.thresholds.
+const START_THRESHOLD = 0.5;
+const START_CONFIDENCE = 0.8;
+// The plotting area of each chart in report.html, and the largest dot in it.
+const WIDTH = 240;
+const HEIGHT = 200;
+const RADIUS = 5;
+
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
 const whole = (count) => count.toLocaleString("en-US");
 const ratio = (part, total) => (total ? (part / total).toFixed(3) : "–");
 const percent = (part, total) => `${((100 * part) / total).toFixed(1)}%`;
-const place = ([x, y]) => [240 * x, 200 * (1 - y)];
+const place = ([x, y]) => [WIDTH * x, HEIGHT * (1 - y)];
 
 function line(chart, kind, points) {
   const known = points.filter((point) => point.every(Number.isFinite));
@@ -25,46 +35,47 @@ function dots(chart, points) {
 
 // A step counts the rows whose probability reaches its threshold. The first step has every row.
 function stepsOf(series) {
-  const steps = data.thresholds.map((threshold, at) => ({ threshold, hits: series.hits[at], given: series.given[at] }));
-  if (series.tuned) {
-    const [threshold, hits, given] = series.tuned;
-    steps.push({ threshold, hits, given, tuned: true });
-  }
+  const steps = data.thresholds.map((threshold, at) => ({
+    threshold,
+    truePositives: series.truePositives[at],
+    predicted: series.predicted[at],
+  }));
+  if (series.tuned) steps.push({ ...series.tuned, tuned: true });
   return steps.sort((a, b) => a.threshold - b.threshold);
 }
 
-// Ten bins. A row's probability is taken as the middle of its two steps, which are at most 0.01 apart.
+// A row's probability is taken as the middle of its two steps, which are at most 0.01 apart.
 function calibration(steps) {
-  const bins = Array.from({ length: 10 }, () => ({ rows: 0, hits: 0, sum: 0 }));
+  const bins = Array.from({ length: CALIBRATION_BINS }, () => ({ rows: 0, positives: 0, sum: 0 }));
   steps.forEach((step, at) => {
-    const next = steps[at + 1] ?? { threshold: 1, hits: 0, given: 0 };
+    const next = steps[at + 1] ?? { threshold: 1, truePositives: 0, predicted: 0 };
     const middle = (step.threshold + next.threshold) / 2;
-    const bin = bins[Math.min(9, Math.floor(10 * middle))];
-    bin.rows += step.given - next.given;
-    bin.hits += step.hits - next.hits;
-    bin.sum += middle * (step.given - next.given);
+    const bin = bins[Math.min(CALIBRATION_BINS - 1, Math.floor(CALIBRATION_BINS * middle))];
+    bin.rows += step.predicted - next.predicted;
+    bin.positives += step.truePositives - next.truePositives;
+    bin.sum += middle * (step.predicted - next.predicted);
   });
   return bins.filter((bin) => bin.rows).map((bin) => ({
-    at: [bin.sum / bin.rows, bin.hits / bin.rows],
-    radius: Math.min(5, 1.5 + Math.log10(bin.rows)),
-    title: `${whole(bin.hits)} of ${whole(bin.rows)} rows, at a mean probability of ${(bin.sum / bin.rows).toFixed(2)}`,
+    at: [bin.sum / bin.rows, bin.positives / bin.rows],
+    radius: Math.min(RADIUS, 1.5 + Math.log10(bin.rows)),
+    title: `${whole(bin.positives)} of ${whole(bin.rows)} rows, at a mean probability of ${(bin.sum / bin.rows).toFixed(2)}`,
   }));
 }
 
 function showSeries() {
   const steps = stepsOf(data.series[byId("series").selectedIndex]);
-  const positives = steps[0].hits;
-  const negatives = steps[0].given - positives;
-  const roc = (step) => [(step.given - step.hits) / negatives, step.hits / positives];
-  const pr = (step) => [step.hits / positives, step.hits / step.given];
+  const positives = steps[0].truePositives;
+  const negatives = steps[0].predicted - positives;
+  const roc = (step) => [(step.predicted - step.truePositives) / negatives, step.truePositives / positives];
+  const pr = (step) => [step.truePositives / positives, step.truePositives / step.predicted];
   const diagonal = [[0, 0], [1, 1]];
-  const base = positives / steps[0].given;
+  const base = positives / steps[0].predicted;
   const bins = calibration(steps);
-  const surest = steps.findLast((step) => step.given);
+  const surest = steps.findLast((step) => step.predicted);
   line("roc", "chance", diagonal);
   line("roc", "curve", [...steps.map(roc), [0, 0]]);
   line("pr", "chance", [[0, base], [1, base]]);
-  line("pr", "curve", [...steps.filter((step) => step.hits).map(pr), [0, surest.hits / surest.given]]);
+  line("pr", "curve", [...steps.filter((step) => step.truePositives).map(pr), [0, surest.truePositives / surest.predicted]]);
   line("calibration", "chance", diagonal);
   line("calibration", "curve", bins.map((bin) => bin.at));
   dots("calibration", bins);
@@ -73,24 +84,24 @@ function showSeries() {
   const slider = byId("threshold");
   const tuned = steps.findIndex((step) => step.tuned);
   slider.max = steps.length - 1;
-  slider.value = tuned >= 0 ? tuned : data.thresholds.indexOf(0.5);
+  slider.value = tuned >= 0 ? tuned : data.thresholds.indexOf(START_THRESHOLD);
   slider.oninput = () => {
     const step = steps[slider.value];
     const shown = step.tuned ? `${step.threshold.toFixed(3)} (the model's)` : String(step.threshold);
     const figures = {
       "threshold-value": shown,
-      tp: whole(step.hits),
-      fp: whole(step.given - step.hits),
-      fn: whole(positives - step.hits),
-      tn: whole(negatives - step.given + step.hits),
-      precision: ratio(step.hits, step.given),
-      recall: ratio(step.hits, positives),
-      f1: ratio(2 * step.hits, step.given + positives),
+      tp: whole(step.truePositives),
+      fp: whole(step.predicted - step.truePositives),
+      fn: whole(positives - step.truePositives),
+      tn: whole(negatives - step.predicted + step.truePositives),
+      precision: ratio(step.truePositives, step.predicted),
+      recall: ratio(step.truePositives, positives),
+      f1: ratio(2 * step.truePositives, step.predicted + positives),
     };
     for (const [id, text] of Object.entries(figures)) byId(id).textContent = text;
     slider.setAttribute("aria-valuetext", shown);
-    dots("roc", [{ at: roc(step), radius: 5, title: shown }]);
-    dots("pr", [{ at: pr(step), radius: 5, title: shown }]);
+    dots("roc", [{ at: roc(step), radius: RADIUS, title: shown }]);
+    dots("pr", [{ at: pr(step), radius: RADIUS, title: shown }]);
   };
   slider.oninput();
 }
@@ -99,13 +110,13 @@ function showAnswered() {
   const steps = stepsOf(data.answered);
   const slider = byId("confidence");
   slider.max = steps.length - 1;
-  slider.value = data.thresholds.indexOf(0.8);
+  slider.value = data.thresholds.indexOf(START_CONFIDENCE);
   slider.oninput = () => {
-    const { threshold, hits, given } = steps[slider.value];
+    const { threshold, truePositives: right, predicted: answered } = steps[slider.value];
     byId("confidence-value").textContent = threshold;
     slider.setAttribute("aria-valuetext", threshold);
-    byId("answered").textContent = given
-      ? `${whole(given)} rows (${percent(given, steps[0].given)}) get an answer, and ${percent(hits, given)} of those are right.`
+    byId("answered").textContent = answered
+      ? `${whole(answered)} rows (${percent(answered, steps[0].predicted)}) get an answer, and ${percent(right, answered)} of those are right.`
       : "No row gets an answer.";
   };
   slider.oninput();
@@ -162,9 +173,9 @@ for (const box of document.querySelectorAll("input[type=search]")) {
 }
 
 document.querySelector(".matrix").onmouseover = ({ target: cell, currentTarget: matrix }) => {
-  if (cell.matches(".hit, .miss")) {
-    const [has, given] = [cell.parentElement.cells[0], matrix.rows[0].cells[cell.cellIndex]];
-    cell.title = `True: ${has.title}\nGiven: ${given.title}\nRows: ${cell.textContent.trim()}`;
+  if (cell.matches(".right, .wrong")) {
+    const [truth, predicted] = [cell.parentElement.cells[0], matrix.rows[0].cells[cell.cellIndex]];
+    cell.title = `True: ${truth.title}\nGiven: ${predicted.title}\nRows: ${cell.textContent.trim()}`;
   }
 };
 

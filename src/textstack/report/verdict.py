@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-import polars as pl
 
+from textstack.audit.repeats import first_rows
 from textstack.report.out_of_fold import OutOfFold
 from textstack.schema.values import as_text
 from textstack.tasks.metrics import Counts, Guess, higher_is_better
@@ -13,6 +13,11 @@ from textstack.validation.folds import repeat_groups
 
 RESAMPLES = 1000
 BAGS = 500
+"""More of either steadies the ends of the interval. The time grows with their product."""
+_ONE_TAIL_IN = 40
+"""A 95% interval leaves out one resample in this many at each end."""
+_ROUNDING = 1e-9
+"""A guess this close to the interval counts as inside it."""
 
 
 @dataclass(frozen=True)
@@ -29,13 +34,12 @@ class Verdict:
 def verdict(oof: OutOfFold) -> Verdict:
     score = oof.run.model.facts["cv_score"]
     low, high = interval(oof, score)
-    blind = oof.task.guesses(oof.metric, oof.labels)
-    bar = blind[-1].score
-    if low - 1e-9 <= bar <= high + 1e-9:
-        return Verdict(score, low, high, blind, "unclear")
-    return Verdict(
-        score, low, high, blind, "better" if (low > bar) == higher_is_better(oof.metric) else "worse"
-    )
+    guesses = oof.task.guesses(oof.metric, oof.labels)
+    best_guess = guesses[-1].score
+    if low - _ROUNDING <= best_guess <= high + _ROUNDING:
+        return Verdict(score, low, high, guesses, "unclear")
+    better = low > best_guess if higher_is_better(oof.metric) else low <= best_guess
+    return Verdict(score, low, high, guesses, "better" if better else "worse")
 
 
 def interval(oof: OutOfFold, score: float) -> tuple[float, float]:
@@ -56,32 +60,31 @@ def interval(oof: OutOfFold, score: float) -> tuple[float, float]:
         return 0.0, 1.0
     # Resampling drops rare classes and so shifts macro-F1. Its spread is kept, and put around the score.
     ordered = np.sort(scores) - scores.mean() + score
-    tail = len(ordered) // 40
+    tail = len(ordered) // _ONE_TAIL_IN
     low, high = min(float(ordered[tail]), score), max(float(ordered[-1 - tail]), score)
     if oof.metric == "logloss":
         return max(low, 0.0), high
     if score == 1:
         # With no mistake to resample, the rule of three says how many could have gone unseen.
         support = oof.run.counts.support
-        low = 1 - 3 / min(units, len(oof) if oof.metric == "accuracy" else int(support[support > 0].min()))
+        rows = len(oof) if oof.metric == "accuracy" else int(support[support > 0].min())
+        low = 1 - 3 / min(units, rows)
     return max(low, 0.0), min(high, 1.0)
 
 
 def _units(oof: OutOfFold) -> np.ndarray:
     """A number for each entry, shared by those that are not independent: one row, one text or one group."""
     dataset, group = oof.run.dataset, oof.run.options.group
-    columns = (
-        [as_text(dataset.column(group).alias("")).fill_null("")]
-        if group
-        else [dataset.prepared.get_column(name).alias("") for name in dataset.layout.texts]
-    )
+    if group:
+        columns = [as_text(dataset.column(group).alias("")).fill_null("")]
+    else:
+        columns = [dataset.prepared.get_column(name).alias("") for name in dataset.layout.texts]
     fingerprints = np.zeros(len(dataset.rows), np.uint64)
     for seed, column in enumerate(columns):
-        fingerprints += column.hash(seed).to_numpy() * (column.str.len_bytes() > 0).cast(pl.UInt64).to_numpy()
-    if not group:
-        return repeat_groups(fingerprints)[oof.rows]
-    _, first, groups = np.unique(fingerprints, return_index=True, return_inverse=True)
-    return np.where(fingerprints == 0, np.arange(len(fingerprints)), first[groups])[oof.rows]
+        filled = (column.str.len_bytes() > 0).to_numpy()
+        fingerprints[filled] += column.hash(seed).to_numpy()[filled]
+    units = first_rows(fingerprints) if group else repeat_groups(fingerprints)
+    return units[oof.rows]
 
 
 class _Bags:
@@ -96,12 +99,11 @@ class _Bags:
         with np.errstate(invalid="ignore", divide="ignore"):
             if oof.metric == "auc":
                 return self._areas()
-            if oof.metric in ("accuracy", "logloss"):
-                return self._mean(
-                    self.bag, oof.right if oof.metric == "accuracy" else oof.run.stack.final.losses
-                )
-            hits = oof.labels & oof.predicted if oof.labels.ndim == 2 else np.where(oof.right, oof.labels, -1)
-            counts = Counts(self._tally(hits), self._tally(oof.predicted), self._tally(oof.labels))
+            if oof.metric == "accuracy":
+                return self._mean(self.bag, oof.right)
+            if oof.metric == "logloss":
+                return self._mean(self.bag, oof.run.stack.final.losses)
+            counts = self._counts()
             if oof.metric == "f1":
                 return counts.f1[:, oof.task.positive]
             return counts.f1.sum(axis=1) / (counts.predicted + counts.support > 0).sum(axis=1)
@@ -110,16 +112,15 @@ class _Bags:
         totals, rows = np.bincount(bag, values, self.size), np.bincount(bag, minlength=self.size)
         return (self.weights @ totals) / (self.weights @ rows)
 
-    def _tally(self, labels: np.ndarray) -> np.ndarray:
-        """`[resamples, classes]` rows of each class. A label of -1 is not counted."""
-        classes = len(self.oof.task.classes)
-        if labels.ndim == 2:
-            entries, found = np.divmod(np.flatnonzero(labels.view(bool)), classes)
-        else:
-            entries = np.flatnonzero(labels >= 0)
-            found = labels[entries]
-        cells = np.bincount(self.bag[entries] * classes + found, minlength=self.size * classes)
-        return self.weights @ cells.reshape(self.size, classes).astype(np.float64)
+    def _counts(self) -> Counts:
+        """Each of its arrays is `[resamples, classes]`."""
+        ends = np.cumsum(np.bincount(self.bag, minlength=self.size))
+        by_bag = [self.oof.counts(entries) for entries in np.split(np.argsort(self.bag), ends[:-1])]
+        return Counts(
+            true_positives=self.weights @ np.array([each.true_positives for each in by_bag], np.float64),
+            predicted=self.weights @ np.array([each.predicted for each in by_bag], np.float64),
+            support=self.weights @ np.array([each.support for each in by_bag], np.float64),
+        )
 
     def _areas(self) -> np.ndarray:
         """The mean AUC over classes, to first order: from each row's rank among the other side (DeLong)."""
@@ -131,19 +132,17 @@ class _Bags:
                 continue
             order = np.argsort(oof.probabilities[:, column])
             probabilities, truth, bag = oof.probabilities[order, column], truth[order], self.bag[order]
-            above, below = (
-                _rank(probabilities[truth], probabilities[~truth]),
-                1 - _rank(probabilities[~truth], probabilities[truth]),
-            )
+            positives, negatives = probabilities[truth], probabilities[~truth]
+            above, below = _rank(positives, negatives), 1 - _rank(negatives, positives)
             area = above.mean()
-            sides = self._mean(bag[truth], above), self._mean(bag[~truth], below)
-            total += np.nan_to_num(sides[0] - area) + np.nan_to_num(sides[1] - area) + area
+            from_positives = np.nan_to_num(self._mean(bag[truth], above) - area)
+            from_negatives = np.nan_to_num(self._mean(bag[~truth], below) - area)
+            total += from_positives + from_negatives + area
             known += 1
         return total / known
 
 
 def _rank(values: np.ndarray, others: np.ndarray) -> np.ndarray:
     """The share of the sorted `others` below each value, with ties counted half."""
-    return (np.searchsorted(others, values, "left") + np.searchsorted(others, values, "right")) / (
-        2 * len(others)
-    )
+    twice_below = np.searchsorted(others, values, "left") + np.searchsorted(others, values, "right")
+    return twice_below / (2 * len(others))
