@@ -41,13 +41,13 @@ def test_train_prints_one_object_that_its_files_bear_out(files):
     assert summary["columns"].items() >= {"id": "id", "text": "text", "price": "number"}.items()
     assert "price" in result.stderr
     assert "precision" in result.stderr
-    held = pl.read_csv(folder / "oof.csv")
-    assert held.columns == ["row", "id", "fold", "label", "p_green", "p_red"]
-    assert held["row"].to_list() == list(range(400))
-    assert summary["cv_score"] == pytest.approx(roc_auc_score(held["label"] == "red", held["p_red"]))
+    oof = pl.read_csv(folder / "oof.csv")
+    assert oof.columns == ["row", "id", "fold", "label", "p_green", "p_red"]
+    assert oof["row"].to_list() == list(range(400))
+    assert summary["cv_score"] == pytest.approx(roc_auc_score(oof["label"] == "red", oof["p_red"]))
     by_member = pl.read_csv(folder / "members-oof.csv")
     for name, score in summary["members"].items():
-        assert score == pytest.approx(roc_auc_score(held["label"] == "red", by_member[f"{name}:p_red"]))
+        assert score == pytest.approx(roc_auc_score(oof["label"] == "red", by_member[f"{name}:p_red"]))
     assert pl.read_csv(folder / "members-test.csv").height == 60
     assert (folder / "predictions.csv").read_text() == files("predict", folder, "new.csv", "--proba").stdout
     assert "Cross-validated auc" in (folder / "train.log").read_text()
@@ -145,8 +145,8 @@ def test_unlabelled_rows_are_counted_and_predicted(command):
         pl.read_csv("model/unlabelled.csv").select("row", "label").rows()
         == rows[::10].select("id", "label").rows()
     )
-    held = pl.read_csv("model/oof.csv")
-    assert (held["row"] == held["id"]).all()
+    oof = pl.read_csv("model/oof.csv")
+    assert (oof["row"] == oof["id"]).all()
 
 
 def test_export_keeps_predictions_and_nothing_else(trained):

@@ -81,9 +81,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             frame = pl.DataFrame([*frame.get_columns(), as_labels(groups).alias(values["group"])])
         options = Options.of(values | {"label": label.name})
         with workers_for(options.threads, options.cluster, reporter) as workers:
-            self.run_ = train(
-                make_dataset(frame, label, options, reporter), options, reporter, workers, deadline
-            )
+            dataset = make_dataset(frame, label, options, reporter)
+            self.run_ = train(dataset, options, reporter, workers, deadline)
         self.model_ = self.run_.model
         self.classes_ = self.model_.classes_
         self.cv_score_ = self.model_.facts["cv_score"]

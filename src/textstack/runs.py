@@ -22,6 +22,9 @@ from textstack.base.errors import TextstackError
 
 FILE_NAME = "textstack-runs.jsonl"
 FORMAT = 1
+_FINGERPRINT_DIGITS = 12
+_COMMIT_DIGITS = 10
+"""Enough to tell one folder's files and commits apart, and few enough for a column of `textstack runs`."""
 
 
 @dataclass(frozen=True)
@@ -177,11 +180,11 @@ def _fingerprint(data: Path) -> str | None:
     if not data.is_file():
         return None
     with data.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:12]
+        return hashlib.file_digest(file, "sha256").hexdigest()[:_FINGERPRINT_DIGITS]
 
 
 def _commit(folder: Path) -> str | None:
-    command = ["git", "describe", "--always", "--dirty", "--abbrev=10", "--exclude=*"]
+    command = ["git", "describe", "--always", "--dirty", f"--abbrev={_COMMIT_DIGITS}", "--exclude=*"]
     try:
         return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stdout.strip()
     except (OSError, subprocess.CalledProcessError):

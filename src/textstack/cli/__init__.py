@@ -8,6 +8,9 @@ from typing import NoReturn
 
 from textstack.base.errors import TextstackError
 
+_INTERRUPTED, _TERMINATED = 128 + signal.SIGINT, 128 + signal.SIGTERM
+"""The exit statuses that shells give for these signals."""
+
 
 def main() -> None:
     from textstack.cli.app import app
@@ -26,7 +29,7 @@ def main() -> None:
         )
         _leave(1)
     except SystemExit as stop:
-        if stop.code in (130, 143):
+        if stop.code in (_INTERRUPTED, _TERMINATED):
             print("Interrupted. Earlier models and files are as they were.", file=sys.stderr)
             _leave(int(stop.code))
         # Collecting the libraries' objects at exit would take longer than many commands do.
@@ -35,7 +38,7 @@ def main() -> None:
 
 
 def _terminated(number: int, frame: object) -> NoReturn:
-    raise SystemExit(128 + number)
+    raise SystemExit(_TERMINATED)
 
 
 def _leave(status: int) -> NoReturn:

@@ -9,13 +9,18 @@ import typer
 from textstack.cli import shared
 from textstack.cli.shared import option
 
+# The summary should fit a screen. The files and `--json` hold more.
+_SHOWN_LABELS = 10
+_SHOWN_CONFLICTS = 5
+_LABEL_WIDTH, _CONFLICT_WIDTH, _TEXT_WIDTH = 30, 40, 60
+
 
 def audit(
     data: Annotated[str, typer.Argument(metavar="DATA", help="CSV, TSV, Excel, Parquet or JSON Lines.")],
     label: shared.Label = None,
     test: Annotated[str | None, option("FILE", "Also look for overlap with this table, and drift.")] = None,
     out: Annotated[
-        Path | None, option("FILE", "The doubted labels, ranked. Default: a new CSV file.")
+        Path | None, option("FILE", "The labels to check, ranked. Default: a new CSV file.")
     ] = None,
     duplicates: Annotated[Path | None, option("FILE", "Also list every repeated or similar row.")] = None,
     as_json: shared.AsJson = False,
@@ -25,7 +30,7 @@ def audit(
     number: shared.Number = None,
     date: shared.Date = None,
     ignore: shared.Ignore = None,
-    id: Annotated[str | None, option("COL", "The id to write beside each doubted label.")] = None,
+    id: Annotated[str | None, option("COL", "The id to write beside each label to check.")] = None,
     folds: shared.Folds = None,
     group: shared.Group = None,
     no_header: shared.NoHeader = False,
@@ -78,13 +83,20 @@ def _check_outputs(outputs: dict[str, Path | None], *inputs: str | None) -> None
 
 def _new_file(taken: Path | None) -> Path:
     """An earlier list may hold someone's corrections."""
-    paths = (Path(f"textstack-audit{f'-{number}' * (number > 1)}.csv") for number in count(1))
-    return next(path for path in paths if not path.exists() and path.resolve() != (taken and taken.resolve()))
+    for number in count(1):
+        path = Path("textstack-audit.csv" if number == 1 else f"textstack-audit-{number}.csv")
+        if not path.exists() and (taken is None or path.resolve() != taken.resolve()):
+            break
+    return path
 
 
-def _short(value: Any, most: int = 60) -> str:
+def _short(value: Any, most: int) -> str:
     text = ", ".join(map(str, value)) if isinstance(value, list) else " ".join(str(value).split())
     return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def _section(heading: str, lines: list[str]) -> str:
+    return "\n  ".join([heading, *lines]) if lines else f"{heading} none."
 
 
 def _labels(summary: dict[str, Any]) -> list[str]:
@@ -97,13 +109,14 @@ def _labels(summary: dict[str, Any]) -> list[str]:
         f"({summary['metric']} {summary['cv_score']:.3f}) prefers another label for {wrong['doubted']:,}, "
         f"ranked in {summary['files']['labels']}"
     ]
-    if rows := [
-        [e["row"], _short(e["label"], 30), _short(e["suggested"], 30), e["p_label"], _short(e["text"])]
-        for e in wrong["first"][:10]
-    ]:
+    rows = []
+    for issue in wrong["first"][:_SHOWN_LABELS]:
+        label, suggested = _short(issue["label"], _LABEL_WIDTH), _short(issue["suggested"], _LABEL_WIDTH)
+        rows.append([issue["row"], label, suggested, issue["p_label"], _short(issue["text"], _TEXT_WIDTH)])
+    if rows:
         lines.append(table_lines(["row", "label", "suggested", "p_label", "text"], rows))
-    slips = [Misspelling(**slip).message for slip in summary["misspellings"]]
-    return ["\n".join(lines), "\n  ".join(["Misspelt labels:" + " none." * (not slips), *slips])]
+    misspelt = [Misspelling(**each).message for each in summary["misspellings"]]
+    return ["\n".join(lines), _section("Misspelt labels:", misspelt)]
 
 
 def _repeats(summary: dict[str, Any]) -> list[str]:
@@ -112,10 +125,11 @@ def _repeats(summary: dict[str, Any]) -> list[str]:
     conflicts, copies, listed = summary["conflicts"], summary["duplicates"], summary["files"]["duplicates"]
     contradictions = "Identical texts with different labels: none."
     if conflicts["texts"]:
-        rows = [[_short(e[key], 40) for key in ("rows", "labels", "text")] for e in conflicts["first"][:5]]
+        header, shown = ["rows", "labels", "text"], conflicts["first"][:_SHOWN_CONFLICTS]
+        rows = [[_short(conflict[key], _CONFLICT_WIDTH) for key in header] for conflict in shown]
         contradictions = (
             f"Identical texts with different labels: {conflicts['texts']:,}, in {conflicts['rows']:,} rows.\n"
-            + table_lines(["rows", "labels", "text"], rows)
+            + table_lines(header, rows)
         )
     duplicates = "Duplicates and near-duplicates: none."
     if copies["first"]:
@@ -134,7 +148,7 @@ def _columns(summary: dict[str, Any]) -> list[str]:
         + ("It is used, as you asked." if leak["used"] else "It is left out.")
         for leak in summary["giveaways"]
     ]
-    return ["\n  ".join(["Columns that give the label away:" + " none." * (not lines), *lines])]
+    return [_section("Columns that give the label away:", lines)]
 
 
 def _test(test: dict[str, Any] | None) -> list[str]:
@@ -145,8 +159,8 @@ def _test(test: dict[str, Any] | None) -> list[str]:
     overlap, drift = test["overlap"], test["drift"]
     lines = [f'In "{shift["column"]}", {shift["detail"]}.' for shift in drift["shifts"]]
     if unseen := [f'"{name}" ({rows:,})' for name, rows in drift["unseen_labels"].items()]:
-        lines.append(f"Labels that training lacks: {listed(unseen, 10)}.")
-    heading = "Drift of the test file:" + " no column differs clearly." * (not lines)
+        lines.append(f"Labels that training lacks: {listed(unseen, _SHOWN_LABELS)}.")
+    heading = "Drift of the test file:" if lines else "Drift of the test file: no column differs clearly."
     if drift["auc"] is not None:
         lines.append(
             f"A model tells test texts from training texts with AUC {drift['auc']:.2f} (0.5 is chance)."

@@ -9,6 +9,9 @@ from typing import IO, Any
 from textstack.base.progress import Reporter
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_MOST_CLASSES = 30
+_WEAKEST_CLASSES = 15
+"""Past the first number of classes, only the second is shown, so that the table fits a screen."""
 
 
 def printable(text: str) -> str:
@@ -22,7 +25,8 @@ class Display(Reporter):
         self._bars: Any = None
 
     def show(self, message: str, warning: bool) -> None:
-        print("Warning: " * warning + printable(message), file=sys.stderr, flush=True)
+        prefix = "Warning: " if warning else ""
+        print(prefix + printable(message), file=sys.stderr, flush=True)
 
     @contextmanager
     def task(self, title: str, steps: int) -> Iterator[Callable[[int], None]]:
@@ -77,14 +81,16 @@ def table_lines(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
     return "\n".join("  ".join(map(pad, line, widths, numeric)).rstrip() for line in lines)
 
 
-def class_table(classes: dict[str, dict[str, float]], most: int = 30) -> str:
+def class_table(classes: dict[str, dict[str, float]]) -> str:
     """Precision, recall and F1 of each class, or of the weakest if there are many."""
-    rows: list[list[Any]] = [[name, *values.values()] for name, values in classes.items()]
-    if len(rows) <= most:
-        return table_lines(["class", "precision", "recall", "F1", "rows"], rows)
-    weakest = sorted(rows, key=lambda row: row[3])[:15]
-    lines = table_lines(["class", "precision", "recall", "F1", "rows"], weakest)
-    return f"{lines}\nThese are the 15 weakest of {len(rows):,} classes. --json lists all."
+    shown = list(classes)
+    if len(classes) > _MOST_CLASSES:
+        shown = sorted(classes, key=lambda name: classes[name]["f1"])[:_WEAKEST_CLASSES]
+    rows: list[list[Any]] = [[name, *classes[name].values()] for name in shown]
+    lines = table_lines(["class", "precision", "recall", "F1", "rows"], rows)
+    if len(shown) == len(classes):
+        return lines
+    return f"{lines}\nThese are the {len(shown)} weakest of {len(classes):,} classes. --json lists all."
 
 
 def print_json(value: Any, file: IO[str] | None = None) -> None:

@@ -67,9 +67,12 @@ def explain(
             raise TextstackError(f"{data} is read as a table. Give either a table, or --text and --cell.")
         check_not_input(html, "--html", data)
         reading = ReadOptions.from_flags(no_header, encoding, separator, no_quotes, sheet)
-        frames, where = batches(loaded, data, reading, display), "standard input" if data == "-" else data
+        frames = batches(loaded, data, reading, display)
+        where = "standard input" if data == "-" else data
     else:
-        typed = [data, *(text or [])] if data is not None else text or []
+        typed = list(text or [])
+        if data is not None:
+            typed.insert(0, data)
         frames, where = [_typed_row(loaded, typed, cell or [], display)], "the input"
 
     found = _explained(explainer, frames, set(row or ()), limit, where, display)

@@ -6,6 +6,9 @@ from typing import Annotated
 from textstack.cli import shared
 from textstack.cli.shared import flag, option
 
+_SHOWN_CLASSES = 20
+"""The most often predicted, so that the closing table fits a screen."""
+
 
 def predict(
     model: shared.ModelFolder,
@@ -51,7 +54,17 @@ def predict(
     from textstack.model.streaming import predict_file
 
     display, loaded = Display(), load(model)
-    wanted = Wanted(member, proba, keep, confidence, top, abstain, threshold, min_precision, min_recall)
+    wanted = Wanted(
+        member=member,
+        proba=proba,
+        keep=keep,
+        confidence=confidence,
+        top=top,
+        abstain=abstain,
+        threshold=threshold,
+        min_precision=min_precision,
+        min_recall=min_recall,
+    )
     predictor = Predictor(loaded, wanted, "standard input" if data == "-" else data)
     reading = ReadOptions.from_flags(no_header, encoding, separator, no_quotes, sheet)
     with compile_notice(display), workers_for(threads, cluster, display) as workers:
@@ -60,7 +73,7 @@ def predict(
     rule = predictor.decision.describe()
     if "threshold" in rule and (min_precision or min_recall):
         display.note(f"The threshold is {rule['threshold']:g}.")
-    shown = np.argsort(-counts, kind="stable")[:20]
+    shown = np.argsort(-counts, kind="stable")[:_SHOWN_CLASSES]
     lines = [
         [loaded.classes[c], int(counts[c]), float(counts[c] / max(rows, 1)), float(loaded.shares[c])]
         for c in shown

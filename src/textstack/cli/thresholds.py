@@ -6,6 +6,9 @@ from typing import Annotated
 from textstack.cli import shared
 from textstack.cli.shared import option
 
+_SHOWN = [step / 20 for step in range(1, 20)]
+"""Every 0.05, so that one class fits a screen. `--out` has every threshold."""
+
 
 def thresholds(
     model: shared.ModelFolder,
@@ -27,5 +30,5 @@ def thresholds(
     if out:
         write_table([table], out)
     else:
-        coarse = table.filter(pl.col("threshold").is_in([step / 20 for step in range(1, 20)]))
+        coarse = table.filter(pl.col("threshold").is_in(_SHOWN))
         print(table_lines([column.replace("_", " ") for column in coarse.columns], coarse.rows()))

@@ -21,6 +21,8 @@ from textstack.training.run import Run
 from textstack.training.warm import warm_up
 
 _FILES = ("predictions.csv", "unlabelled.csv", "report.html")
+_FEW_CLASSES = 3
+"""Each class takes three columns in the table of splits, so more would not fit a terminal."""
 
 
 def run_training(options: Options, started: float, as_json: bool) -> None:
@@ -42,9 +44,8 @@ def run_training(options: Options, started: float, as_json: bool) -> None:
 
     with compile_notice(display), workers_for(options.threads, options.cluster, display) as workers:
         warm_up(options)
-        saved = train_files(
-            options, display, workers, Deadline(started + (options.time_limit or math.inf)), finish
-        )
+        deadline = Deadline(started + (options.time_limit or math.inf))
+        saved = train_files(options, display, workers, deadline, finish)
     _record(saved, display)
     files = {name: str(saved.folder / name) for name in _FILES if (saved.folder / name).exists()}
     places = "\n".join(f"  {path}" for path in files.values())
@@ -81,7 +82,7 @@ def _record(saved: Saved, display: Display) -> None:
 def _scores(run: Run) -> str:
     model, facts = run.model, run.model.facts
     rows: list[list[Any]] = [
-        [f"{prefix}{name}", each["score"], each["spread"], "<- used" * (name == facts["chosen"])]
+        [f"{prefix}{name}", each["score"], each["spread"], "<- used" if name == facts["chosen"] else ""]
         for prefix, part in (("", "members"), ("stack: ", "combiners"))
         for name, each in facts[part].items()
     ]
@@ -106,7 +107,7 @@ def _split_table(run: Run) -> str:
     folds, classes = run.per_fold(), run.model.classes
     measures = ("precision", "recall", "f1")
     values = np.array([[[each[m] for m in measures] for each in fold["classes"].values()] for fold in folds])
-    if len(classes) > 3:
+    if len(classes) > _FEW_CLASSES:
         classes, values = ["mean"], values.mean(axis=1, keepdims=True)
     numbers = np.column_stack([[fold["auc"] or np.nan for fold in folds], values.reshape(len(folds), -1)])
     rows = [[fold["fold"], *line] for fold, line in zip(folds, numbers.tolist(), strict=True)]

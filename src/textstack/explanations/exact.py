@@ -24,6 +24,11 @@ from textstack.members.linear.scorer import LinearScorer
 from textstack.model.model import Model
 from textstack.stacking.head import Head
 
+MEASURES_OF_A_DATE = 4
+"""As in `measure_names`: the date itself, then its weekday, month and hour."""
+_KEYS_OF_A_MEASURE = 2
+"""As in `Cells.keys`: a fine range and a coarse one."""
+
 
 @dataclass(frozen=True, eq=False)
 class LinearForm:
@@ -42,6 +47,7 @@ class LinearForm:
             if not isinstance(step, Blend):
                 return None
             weights = dict(zip(step.members, step.weights, strict=True))
+            # The first step weighs each member. A later one weighs the step before it.
             shares = {name: share * weights["stack" if number else name] for name, share in shares.items()}
             bias = bias * weights.get("stack", 0) + step.bias
         terms = defaultdict(list)
@@ -88,7 +94,8 @@ class Shares:
             wanted = keys >> (32 - block.bits)
             places = np.searchsorted(buckets, wanted).clip(max=len(buckets) - 1)
             known = (buckets[places] == wanted) & counted
-            return known * terms[places] / np.maximum(np.bincount(places, known)[places], 1)
+            occurrences = np.bincount(places, known)[places]
+            return np.where(known, terms[places], 0) / np.maximum(occurrences, 1)
 
         if isinstance(source, OverlapBins | Masked):
             self.cells[source.pair] += float(terms.sum())
@@ -99,9 +106,10 @@ class Shares:
         elif isinstance(source, Compared):
             sides = [Grams(c, source.unit, source.longest) for c in (source.pair.first, source.pair.second)]
             (first, first_spans), (second, second_spans) = map(self._grams, sides)
-            both = np.concatenate([np.isin(first, second), np.isin(second, first)])
+            in_both = np.concatenate([np.isin(first, second), np.isin(second, first)])
+            counted = in_both if source.part == "shared" else ~in_both
             salt = SECOND if source.part == "unshared" and not source.pair.symmetric else 0
-            amounts = shared(np.concatenate([first, second ^ salt]), both == (source.part == "shared"))
+            amounts = shared(np.concatenate([first, second ^ salt]), counted)
             self._spread(sides[0], first, first_spans, amounts[: len(first)])
             self._spread(sides[1], second, second_spans, amounts[len(first) :])
         elif isinstance(source, Grams):
@@ -130,15 +138,15 @@ class Shares:
         if not len(keys):
             return
         text = self.features.get(texts, grams.column)
-        before = np.append(
-            0, np.cumsum(text.points[text.starts[self.row] : text.stops[self.row]] & SPACE == 0)
-        )
+        points = text.points[text.starts[self.row] : text.stops[self.row]]
+        before = np.append(0, np.cumsum(points & SPACE == 0))
         count = int(before[-1])
         low = np.minimum(before[spans[:, 0]], count - 1)
         high = np.maximum(before[spans[:, 1]], low + 1)
-        # A pair of words with a gap owes nothing to the words between them.
-        apart = (keys & SIZE == SIZE) & (grams.unit == "words")
-        each, ends = ~apart * amounts / (high - low), apart * amounts / 2
+        # A skip-gram owes nothing to the words that it skips, so its amount goes to its two ends.
+        skips = (keys & SIZE == SIZE) & (grams.unit == "words")
+        each = np.where(skips, 0, amounts / (high - low))
+        ends = np.where(skips, amounts / 2, 0)
         found = np.cumsum(np.bincount(low, each, count + 1) - np.bincount(high, each, count + 1))[:-1]
         found += np.bincount(low, ends, count) + np.bincount(high - 1, ends, count)
         self._characters[grams.column] = self._characters.get(grams.column, 0) + found
@@ -150,6 +158,6 @@ def _row(matrix: Sparse, row: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _cell_columns(layout: Layout) -> list[str]:
-    """The column of each of a row's keys in `Cells`: two for each measure, and a date has four measures."""
-    measured = [*layout.numbers, *(column for column in layout.dates for _ in range(4))]
-    return [*layout.categories, *(column for column in measured for _ in range(2))]
+    """The column of each of a row's keys in `Cells`."""
+    measured = [*layout.numbers, *(column for column in layout.dates for _ in range(MEASURES_OF_A_DATE))]
+    return [*layout.categories, *(column for column in measured for _ in range(_KEYS_OF_A_MEASURE))]

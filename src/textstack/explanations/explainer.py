@@ -17,8 +17,10 @@ from textstack.tasks.labels import class_key
 
 METHODS = ("auto", "exact", "occlusion")
 MOST_CHARACTERS = 200_000
-"""In the texts of one row."""
+"""In the texts of one row. It bounds the time and memory that one row can take."""
 _ROWS_AT_ONCE = 64
+"""More rows share the cost of a call to the model. Fewer give the first explanation sooner."""
+_SECONDS_A_DAY = 86_400
 
 
 def explain(
@@ -59,17 +61,23 @@ class Explainer:
             probabilities = self.head.probabilities(features, scores)
             predicted = self.head.decision.apply(probabilities)
             labels, by_class = task.decode(predicted).to_list(), task.per_class(probabilities)
-            given = task.main_class(predicted, probabilities)
+            main_classes = task.main_class(predicted, probabilities)
             for row in range(len(features)):
-                of = int(given[row]) if self.chosen is None else self.chosen
-                score = float(self.model.task.log_odds(probabilities[row : row + 1], of)[0])
+                of = int(main_classes[row]) if self.chosen is None else self.chosen
+                score = float(task.log_odds(probabilities[row : row + 1], of)[0])
                 if self.form is None:
                     base, parts = None, self._occluded(features, row, of, score)
                 else:
                     base, parts = self._exact(self.form, features, row, of, probabilities[row])
-                name, chance = task.classes[of], float(by_class[row, of])
                 yield ShownExplanation(
-                    numbers[start + row], labels[row], name, chance, score, self.method, base, parts
+                    row=numbers[start + row],
+                    label=labels[row],
+                    of=task.classes[of],
+                    probability=float(by_class[row, of]),
+                    score=score,
+                    method=self.method,
+                    base=base,
+                    columns=parts,
                 )
 
     def _exact(
@@ -81,10 +89,8 @@ class Explainer:
         weights = {column: float(sum(span.weight for span in found)) for column, found in spans.items()}
         weights |= {column: shares.cells[column] for column in layout.others}
         overlaps = [Part(f"{p.first} ~ {p.second}", "overlap", None, shares.cells[p]) for p in layout.pairs]
-        return float(form.bias @ direction + constant), (
-            *self._parts(features, row, weights, spans),
-            *overlaps,
-        )
+        base = float(form.bias @ direction + constant)
+        return base, (*self._parts(features, row, weights, spans), *overlaps)
 
     def _occluded(self, features: Features, row: int, of: int, score: float) -> tuple[Part, ...]:
         def lost(rows: pl.DataFrame) -> np.ndarray:
@@ -102,7 +108,7 @@ class Explainer:
             if name in weights:
                 value = features.column(name)[row]
                 if role == "date" and value is not None:
-                    value = str(np.datetime64(round(value * 86_400), "s")).removesuffix("T00:00:00")
+                    value = str(np.datetime64(round(value * _SECONDS_A_DAY), "s")).removesuffix("T00:00:00")
                 parts.append(Part(name, role, value, weights[name], spans.get(name, ())))
         return tuple(parts)
 

@@ -1,5 +1,6 @@
 """Occlusion, for any head: a part's weight is the log-odds that the row loses without it."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from textstack.explanations.exact import MEASURES_OF_A_DATE
 from textstack.explanations.pieces import Pieces, cut
 from textstack.explanations.result import Span
 from textstack.features.sparse.cells import Cells
@@ -16,13 +18,16 @@ MOST_VARIANTS = 128
 """Altered copies of a row in one round. There are up to three rounds."""
 _FEWEST_VARIANTS = 8
 _CHARACTERS_IN_A_ROUND = 2_000_000
+"""A long text gets fewer copies, down to the fewest, so that a round's time stays bounded."""
+_REFINED = 4
+"""The second round has room to split at least this many stretches. More would leave each one coarser."""
 
 Stretch = tuple[str, range]
 """A text column, and some of its pieces."""
 
 
 def stand_ins(model: Model) -> dict[str, Any]:
-    """What replaces each column. A gap reads as an extreme number, so the median is used if it was kept."""
+    """What replaces each column. A missing number reads as an extreme one, so a kept median is preferred."""
     layout = model.layout
     found: dict[str, Any] = dict.fromkeys(layout.texts + layout.categories, "")
     found |= dict.fromkeys(layout.numbers + layout.dates)
@@ -31,7 +36,7 @@ def stand_ins(model: Model) -> dict[str, Any]:
             if isinstance(block.source, Cells):
                 medians = np.median(block.source.edges, axis=1).tolist()
                 found |= zip(layout.numbers, medians, strict=False)
-                found |= zip(layout.dates, medians[len(layout.numbers) :: 4], strict=True)
+                found |= zip(layout.dates, medians[len(layout.numbers) :: MEASURES_OF_A_DATE], strict=True)
     return found
 
 
@@ -50,12 +55,14 @@ class Occlusion:
         pieces = {column: cut(self.row.get_column(column)[0]) for column in columns}
         characters = sum(len(each.text) for each in pieces.values())
         most = int(np.clip(_CHARACTERS_IN_A_ROUND // (characters + 1), _FEWEST_VARIANTS, MOST_VARIANTS))
-        size = max(1, -(-sum(map(len, pieces.values())) // most))
-        weights = self._blank(pieces, [s for c in columns for s in _split((c, range(len(pieces[c]))), size)])
+        size = max(1, math.ceil(sum(map(len, pieces.values())) / most))
+        whole = [(column, range(len(pieces[column]))) for column in columns]
+        weights = self._blank(pieces, [part for stretch in whole for part in _split(stretch, size)])
 
         if size > 1:
-            finer = -(-size // (most // 4))
-            strongest = sorted(weights, key=lambda s: -abs(weights[s]))[: most // -(-size // finer)]
+            finer = math.ceil(size / (most // _REFINED))
+            parts_of_each = math.ceil(size / finer)
+            strongest = sorted(weights, key=lambda s: -abs(weights[s]))[: most // parts_of_each]
             weights = {stretch: weight for stretch, weight in weights.items() if stretch not in strongest}
             weights |= self._blank(pieces, [part for s in strongest for part in _split(s, finer)])
 

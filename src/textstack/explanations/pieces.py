@@ -11,6 +11,8 @@ from textstack.features.text import CODE, DENSE, LETTER, MARK, SPACE, normalise
 
 # Each character becomes one letter for its kind. No piece ends where NFKC could compose two characters or
 # where a font would join them, so a piece normalises alone as it does within its text.
+# The kinds: l letter, u letter of an unspaced script, p vowel written before its consonant, m mark,
+# j joiner, a apostrophe, f half of a flag, s symbol.
 _PIECE = re.compile(r"(?P<unspaced>[pu](?:(?<=p)u)?[mj]*)|l(?:[lmj]|a(?=l))*|ff?[mj]*|[samj](?:js|[mj])*")
 _SPECIAL = {
     "\u200d": "j",
@@ -25,7 +27,11 @@ _SPECIAL = {
 _UNSPACED = ("THAI", "LAO", "KHMER", "MYANMAR")
 _HAN, _KANA = re.compile("[\u4e00-\u9fff]+"), re.compile("[\u3041-\u3096]")
 _LONGEST_RUN = 8
+"""The most unspaced characters that join into one span, so that it stays about a word."""
 _ALIKE = 3
+"""They join if their weights are within this factor. Larger gives longer spans that hide more."""
+_CACHED_CHARACTERS = 1 << 14
+"""Room for the characters in common use in any script, with a bound for a server that runs for long."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +90,7 @@ def _chinese_words(run: re.Match[str]) -> str:
     return "".join("#" + "\u0301" * (len(word) - 1) for word in rjieba.cut(run[0]))
 
 
-@lru_cache(maxsize=1 << 14)
+@lru_cache(maxsize=_CACHED_CHARACTERS)
 def _kind(character: str) -> str:
     if character in _SPECIAL:
         return _SPECIAL[character]

@@ -13,6 +13,10 @@ _FAINT = 0.08
 """A span with less than this share of the strongest one's weight is not highlighted."""
 _LEAST_SCALE = 0.2
 """In log-odds. Where nothing weighs this much, nothing gets the full colour."""
+LEAST_WEIGHT = 0.005
+"""A smaller weight would be shown as 0.00."""
+_LEAST_OPACITY, _OPACITY_RANGE = 0.08, 0.62
+"""The weakest highlight must still show, and the text must stay readable on the strongest."""
 # Blue and orange, which colour-blind readers can tell apart.
 FOR, AGAINST = (64, 150, 255), (255, 140, 30)
 _STYLE = """<style>
@@ -67,19 +71,27 @@ def _mark(text: str, weight: float, scale: float) -> str:
     if not weight:
         return escape(text)
     side, (red, green, blue) = ("for", FOR) if weight > 0 else ("against", AGAINST)
-    colour = f"rgba({red},{green},{blue},{0.08 + 0.62 * abs(weight) / scale:.2f})"
+    opacity = _LEAST_OPACITY + _OPACITY_RANGE * abs(weight) / scale
+    colour = f"rgba({red},{green},{blue},{opacity:.2f})"
     return f'<mark class="{side}" title="{weight:+.3f}" style="background:{colour}">{escape(text)}</mark>'
 
 
 def shown_parts(explanation: Explanation) -> list[Part]:
     """Without the columns that are empty and weigh nothing."""
-    return [part for part in explanation.columns if part.value not in ("", None) or abs(part.weight) >= 0.005]
+    return [
+        part
+        for part in explanation.columns
+        if part.value not in ("", None) or abs(part.weight) >= LEAST_WEIGHT
+    ]
 
 
 def stretches(part: Part, scale: float) -> Iterator[tuple[str, float]]:
     """The whole of a part's value, in order, with a weight of 0 where it is not highlighted."""
+    if part.role == "overlap":
+        yield "overlap", 0
+        return
     if not isinstance(part.value, str):
-        yield ("overlap" if part.role == "overlap" else "" if part.value is None else f"{part.value:.10g}"), 0
+        yield ("" if part.value is None else f"{part.value:.10g}"), 0
         return
     done = 0
     for span in part.spans:

@@ -4,11 +4,24 @@ import re
 
 from rich.text import Text
 
-from textstack.explanations.render import AGAINST, FOR, figures_of, label_of, scale_of, shown_parts, stretches
+from textstack.explanations.render import (
+    AGAINST,
+    FOR,
+    LEAST_WEIGHT,
+    figures_of,
+    label_of,
+    scale_of,
+    shown_parts,
+    stretches,
+)
 from textstack.explanations.result import Explanation
 
 # Escapes, and the overrides and isolates that would turn round the rest of a line.
 _OBEYED = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_LEAST_STRENGTH = 0.25
+"""The weakest highlight has this much of the full colour, so that it still shows."""
+_LONGEST_SPAN = 40
+"""Characters of a span in the lists, which should stay about a line long."""
 
 
 def terminal(explanation: Explanation, top: int = 5) -> Text:
@@ -24,7 +37,7 @@ def terminal(explanation: Explanation, top: int = 5) -> Text:
     if explanation.base is not None:
         out.append(f"{explanation.base:+8.2f}  base\n")
     for title, against in (("For", False), ("Against", True)):
-        spans = [span for _, span in explanation.strongest(top, against) if abs(span.weight) >= 0.005]
+        spans = [span for _, span in explanation.strongest(top, against) if abs(span.weight) >= LEAST_WEIGHT]
         if spans:
             listing = ", ".join(f'"{_line(_short(span.text))}" {span.weight:+.2f}' for span in spans)
             out.append(title, _shade(-1 if against else 1)).append(f": {listing}\n")
@@ -34,9 +47,10 @@ def terminal(explanation: Explanation, top: int = 5) -> Text:
 def _shade(share: float) -> str:
     if not share:
         return ""
-    strength = 0.25 + 0.75 * abs(share)
-    colour = (round(255 + (full - 255) * strength) for full in (FOR if share > 0 else AGAINST))
-    return "black on rgb({},{},{})".format(*colour) + " underline" * (share < 0)
+    strength = _LEAST_STRENGTH + (1 - _LEAST_STRENGTH) * abs(share)
+    red, green, blue = (round(255 + (full - 255) * strength) for full in (FOR if share > 0 else AGAINST))
+    style = f"black on rgb({red},{green},{blue})"
+    return style if share > 0 else f"{style} underline"
 
 
 def _line(text: str) -> str:
@@ -44,4 +58,4 @@ def _line(text: str) -> str:
 
 
 def _short(text: str) -> str:
-    return text if len(text) <= 40 else text[:39] + "…"
+    return text if len(text) <= _LONGEST_SPAN else text[: _LONGEST_SPAN - 1] + "…"

@@ -12,6 +12,8 @@ from textstack.model.model import Model
 from textstack.server import rows
 
 _SAMPLE = {"text": "Warm up, 预热.", "category": "a", "number": 1, "date": "2024-12-31"}
+_WARM_UP_ROWS = (1, 100)
+"""A lone row and a batch, in case a member treats them differently."""
 
 
 def encoded(value: Any) -> bytes:
@@ -24,12 +26,13 @@ def predictions(model: Model, bodies: list[bytes]) -> list[bytes | TextstackErro
     parts = [_prepared(model, body) for body in bodies]
     frames = [part for part in parts if isinstance(part, pl.DataFrame) and part.height]
     scored = iter(_scored(model, pl.concat(frames, rechunk=True)) if frames else [])
-    return [
-        encoded({"predictions": [next(scored) for _ in range(part.height)]})
-        if isinstance(part, pl.DataFrame)
-        else part
-        for part in parts
-    ]
+    answers: list[bytes | TextstackError] = []
+    for part in parts:
+        if isinstance(part, TextstackError):
+            answers.append(part)
+        else:
+            answers.append(encoded({"predictions": [next(scored) for _ in range(part.height)]}))
+    return answers
 
 
 def _prepared(model: Model, body: bytes) -> pl.DataFrame | TextstackError:
@@ -63,5 +66,5 @@ def sample_row(model: Model) -> dict[str, Any]:
 def warm(model: Model) -> None:
     """Load the kernels, build the look-up tables and start any encoder, so that no request waits for them."""
     row = sample_row(model)
-    predictions(model, [encoded({"rows": [row] * count}) for count in (1, 100)])
+    predictions(model, [encoded({"rows": [row] * count}) for count in _WARM_UP_ROWS])
     explanations(model, encoded({"rows": [row]}), as_html=True)

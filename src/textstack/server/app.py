@@ -20,7 +20,11 @@ from textstack.server.batcher import Batcher
 from textstack.server.openapi import document
 
 _SMALL_BYTES = 8_000
+"""A body up to this size is batched with others. A larger one would keep the rest of its batch waiting."""
 _LONG_AT_ONCE = 2
+"""Large predictions and explanations in progress. More would take cores and memory from the small ones."""
+_QUOTED_CHARACTERS = 100
+"""Of an unknown host's name in the refusal, since the client chooses its length."""
 _JSON = "application/json"
 _PAGE_HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; connect-src 'self'; "
@@ -44,15 +48,15 @@ def make_app(model: Model, hosts: Collection[str] | None = None) -> FastAPI:
             answer = await small.submit(body)
         else:
             [answer] = await asyncio.wrap_future(long.submit(answers.predictions, model, [body]))
-        return (
-            _refusal(request, answer) if isinstance(answer, Exception) else Response(answer, 200, None, _JSON)
-        )
+        if isinstance(answer, Exception):
+            return _refusal(request, answer)
+        return Response(answer, media_type=_JSON)
 
     async def explain(request: Request) -> Response:
         body = await _body(request, rows.EXPLAINED_BYTES)
         as_html = request.headers.get("accept") == "text/html"
         answer = await asyncio.wrap_future(long.submit(answers.explanations, model, body, as_html))
-        return Response(answer, 200, _PAGE_HEADERS, "text/html" if as_html else _JSON)
+        return Response(answer, headers=_PAGE_HEADERS, media_type="text/html" if as_html else _JSON)
 
     app.add_route("/predict", predict, ["POST"])
     app.add_route("/explain", explain, ["POST"])
@@ -71,7 +75,7 @@ def make_app(model: Model, hosts: Collection[str] | None = None) -> FastAPI:
 
 
 async def _fixed(content: bytes, kind: str, request: Request) -> Response:
-    return Response(content, 200, _PAGE_HEADERS, kind)
+    return Response(content, headers=_PAGE_HEADERS, media_type=kind)
 
 
 def _health(model: Model) -> dict[str, Any]:
@@ -86,24 +90,24 @@ def _health(model: Model) -> dict[str, Any]:
 
 async def _body(request: Request, most: int) -> bytes:
     """The stated length allows a quick refusal. The bytes are counted too, as it may be absent or wrong."""
+    too_large = f"The body is over the limit of {most // MEGABYTE} MB. Send fewer rows at a time."
     stated = request.headers.get("content-length", "")
-    if not (stated.isdecimal() and float(stated) > most):
-        body = bytearray()
-        try:
-            async for chunk in request.stream():
-                body += chunk
-                if len(body) > most:
-                    break
-            else:
-                return bytes(body)
-        except ClientDisconnect:
-            raise TextstackError("The connection closed before the body was whole.") from None
-    raise rows.TooLarge(f"The body is over the limit of {most // MEGABYTE} MB. Send fewer rows at a time.")
+    if stated.isdecimal() and float(stated) > most:
+        raise rows.TooLarge(too_large)
+    body = bytearray()
+    try:
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > most:
+                raise rows.TooLarge(too_large)
+    except ClientDisconnect:
+        raise TextstackError("The connection closed before the body was whole.") from None
+    return bytes(body)
 
 
 def _refusal(request: Request, error: Exception) -> Response:
     status = 413 if isinstance(error, rows.TooLarge) else 422
-    return Response(answers.encoded({"detail": str(error)}), status, None, _JSON)
+    return Response(answers.encoded({"detail": str(error)}), status, media_type=_JSON)
 
 
 async def _refused(request: Request, error: Exception) -> Response:
@@ -122,5 +126,6 @@ class _KnownHosts:
         if not name or name in self.hosts:
             await self.app(scope, receive, send)
             return
-        detail = f'This server does not answer to "{name[:100]}". Start it with --allow-host and that name.'
-        await Response(answers.encoded({"detail": detail}), 421, None, _JSON)(scope, receive, send)
+        shown = name[:_QUOTED_CHARACTERS]
+        detail = f'This server does not answer to "{shown}". Start it with --allow-host and that name.'
+        await Response(answers.encoded({"detail": detail}), 421, media_type=_JSON)(scope, receive, send)

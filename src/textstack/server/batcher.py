@@ -9,6 +9,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MOST_ITEMS = 64
+"""A larger batch costs less for each request, and keeps the first of them waiting for longer."""
 
 
 class Batcher(Generic[Item, Result]):

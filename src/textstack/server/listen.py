@@ -2,6 +2,7 @@
 
 import errno
 import ipaddress
+import signal
 import socket
 from contextlib import suppress
 
@@ -14,6 +15,9 @@ from textstack.model.model import Model
 from textstack.server.app import make_app
 
 _GRACE_SECONDS = 10
+"""How long requests in progress may delay the end of the server."""
+_BACKLOG = 2048
+"""Connections that may wait to be accepted, as in Uvicorn's own default."""
 
 
 def run(model: Model, host: str, port: int, names: list[str], reporter: Reporter) -> None:
@@ -35,7 +39,7 @@ def run(model: Model, host: str, port: int, names: list[str], reporter: Reporter
             try:
                 uvicorn.Server(config).run([listener])
             except SystemExit as stop:
-                if stop.code != 143:
+                if stop.code != 128 + signal.SIGTERM:
                     raise
 
 
@@ -45,7 +49,7 @@ def listening(host: str, port: int) -> socket.socket:
         raise TextstackError("--host is empty. Give an address, such as 127.0.0.1.")
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        listener = socket.create_server((host.strip("[]"), port), family=family, backlog=2048)
+        listener = socket.create_server((host.strip("[]"), port), family=family, backlog=_BACKLOG)
     except (OSError, TypeError) as error:
         if getattr(error, "errno", None) == errno.EADDRINUSE:
             raise TextstackError(

@@ -12,7 +12,9 @@ from textstack.server import answers, rows
 
 JsonSchema = dict[str, Any]
 
-_STRING, _NUMBER, _INTEGER = ({"type": name} for name in ("string", "number", "integer"))
+_STRING = {"type": "string"}
+_NUMBER = {"type": "number"}
+_INTEGER = {"type": "integer"}
 _CELLS = {
     "text": ["string", "null"],
     "category": ["string", "number", "boolean", "null"],
@@ -80,7 +82,7 @@ def _schemas(model: Model) -> JsonSchema:
                 "class": _STRING,
                 "probability": _NUMBER,
                 "score": _NUMBER,
-                "method": {"enum": list(METHODS[1:])},
+                "method": {"enum": [method for method in METHODS if method != "auto"]},
                 "base": {"type": ["number", "null"]},
                 "columns": _array(_object(part)),
             }

@@ -1,4 +1,6 @@
 // Names and texts go into the page as text nodes. The one piece of markup is /explain's, which is escaped.
+
+// The likeliest ones, so that the explanation below them stays in view.
 const MOST_CLASSES = 8;
 const byId = (id) => document.getElementById(id);
 let latest = 0;

@@ -14,10 +14,15 @@ from textstack.schema.columns import FEATURE_ROLES, Column
 from textstack.schema.frames import as_frame, find_column
 
 BODY_BYTES = 10 * MEGABYTE
-EXPLAINED_ROWS = 100
-EXPLAINED_BYTES = MEGABYTE
 _ROWS = 10_000
 _PROBABILITIES = 1_000_000
+"""These three bound the time and memory that one prediction request can take."""
+EXPLAINED_ROWS = 100
+EXPLAINED_BYTES = MEGABYTE
+"""Lower, because explaining a row can take hundreds of predictions."""
+_QUOTED_CHARACTERS = 40
+_QUOTED_COLUMNS = 10
+"""How much of a request a refusal quotes, so that it stays short."""
 
 
 class TooLarge(TextstackError):
@@ -45,7 +50,7 @@ def parse(body: bytes, most: int) -> dict[str, Any]:
 
 
 def prepare(model: Model, rows: list[Any]) -> pl.DataFrame:
-    """As `Model.prepare`, but a missing or unreadable cell is refused instead of being read as a gap."""
+    """As `Model.prepare`, but an absent column or unreadable cell is refused, not read as missing."""
     columns = [column for column in model.schema.columns if column.role in FEATURE_ROLES]
     cells: dict[str, list[Any]] = {column.name: [] for column in columns}
     for number, row in enumerate(rows):
@@ -67,7 +72,7 @@ def _key(name: str, row: dict[str, Any], number: int) -> str:
     try:
         return find_column(name, row)
     except TextstackError:
-        has = listed((key[:40] for key in row), 10) or "none"
+        has = listed((key[:_QUOTED_CHARACTERS] for key in row), _QUOTED_COLUMNS) or "none"
         raise TextstackError(
             f'Row {number} has no column "{name}" (it has: {has}). Add it: its value may be null.'
         ) from None
@@ -75,7 +80,7 @@ def _key(name: str, row: dict[str, Any], number: int) -> str:
 
 def _cell(column: Column, value: Any, number: int) -> str | float | None:
     """One type for a whole column, so that no cell's reading depends on the other rows."""
-    if value is None or value != value:
+    if value is None or (isinstance(value, float) and math.isnan(value)):
         return None
     if isinstance(value, dict | list):
         raise _unreadable(number, column.name, value, "a string, a number or null")
@@ -92,5 +97,5 @@ def _cell(column: Column, value: Any, number: int) -> str | float | None:
 
 def _unreadable(number: int, name: str, value: Any, wanted: str) -> TextstackError:
     nested: dict[type, str] = {dict: "an object", list: "a list"}
-    found = nested.get(type(value)) or json.dumps(value, ensure_ascii=False)[:40]
+    found = nested.get(type(value)) or json.dumps(value, ensure_ascii=False)[:_QUOTED_CHARACTERS]
     return TextstackError(f'In row {number}, "{name}" is {found}. It must be {wanted}.')
