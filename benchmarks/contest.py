@@ -26,10 +26,9 @@ THRESHOLDS = np.arange(10, 100, 5) / 100
 def with_folds(table: pl.DataFrame, label: str) -> pl.DataFrame:
     labels = table[label].to_numpy()
     folds = np.empty(len(labels), np.int32)
-    for fold, (_, held) in enumerate(
-        StratifiedKFold(5, shuffle=True, random_state=2021).split(labels, labels)
-    ):
-        folds[held] = fold
+    splitter = StratifiedKFold(5, shuffle=True, random_state=2021)
+    for fold, (_, validation_rows) in enumerate(splitter.split(labels, labels)):
+        folds[validation_rows] = fold
     return table.with_columns(pl.Series(FOLD, folds))
 
 
@@ -43,7 +42,7 @@ def main() -> None:
     table = read(args.data)
     classes = table[args.label].unique().sort()
     if len(classes) != 2 or classes.has_nulls():
-        parser.error(f'"{args.label}" must have two values and no gaps')
+        parser.error(f'"{args.label}" must have two values and none missing')
     positive = str(classes[-1])
 
     with tempfile.TemporaryDirectory() as scratch:
@@ -53,10 +52,10 @@ def main() -> None:
         start = time.perf_counter()
         summary, _ = train(data, args.label, model, *options, quiet=False)
         whole = time.perf_counter() - start
-        held = pl.read_csv(model / "oof.csv", infer_schema=False)
+        oof = pl.read_csv(model / "oof.csv", infer_schema=False)
 
-    truth = (held[args.label] == positive).to_numpy()
-    scores = held[f"p_{positive}"].cast(pl.Float64).to_numpy()
+    truth = (oof[args.label] == positive).to_numpy()
+    scores = oof[f"p_{positive}"].cast(pl.Float64).to_numpy()
     best, threshold = max((f1_score(truth, scores >= cut), cut) for cut in THRESHOLDS)
     print(
         f"F1 {best:.4f} at threshold {threshold:.2f} on {len(truth):,} rows; "

@@ -19,11 +19,12 @@ def main() -> None:
     parser.add_argument("tasks", nargs="+")
     parser.add_argument("--labelled", type=int, default=1500, help="rows that keep their labels")
     args = parser.parse_args()
-    lines = []
-    for task in map(load_tasks(args.folder).__getitem__, args.tasks):
+    tasks, lines = load_tasks(args.folder), []
+    for name in args.tasks:
+        task = tasks[name]
         rows = read(task.train).sample(fraction=1, shuffle=True, seed=0)
         with tempfile.TemporaryDirectory() as folder:
-            labelled, unlabelled, model = (Path(folder) / name for name in ("a.csv", "b.csv", "model"))
+            labelled, unlabelled, model = Path(folder, "a.csv"), Path(folder, "b.csv"), Path(folder, "model")
             rows[: args.labelled].write_csv(labelled)
             rows[args.labelled :].drop(task.label).write_csv(unlabelled)
             scores = []

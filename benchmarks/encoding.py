@@ -28,6 +28,7 @@ from textstack.features.store import Features, Layout
 from textstack.members.pretrained.choice import load_checkpoint
 
 TOKENS = 128
+"""Both sides cut texts here, so that they do the same work."""
 
 
 def ours(name: str, precision: str, texts: list[str], threads: int) -> np.ndarray:

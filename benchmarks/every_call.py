@@ -20,6 +20,7 @@ import textstack
 from textstack.io.read import read_table
 
 EXPLAINED_ROWS = 200
+"""The same for each size of table, because `explain` works row by row."""
 
 
 def seconds(call: Callable[[], Any]) -> float:

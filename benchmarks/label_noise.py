@@ -54,7 +54,7 @@ def flipped(labels: np.ndarray, share: float, seed: int) -> np.ndarray:
 
 def audit(task: Task, rows: int) -> tuple[np.ndarray, np.ndarray]:
     """Each row's place in the ranking, and whether it is called likely wrong."""
-    out = task.train.with_name("doubts.csv")
+    out = task.train.with_name("label-issues.csv")
     command = ["audit", str(task.train), "--label", task.label, "--out", str(out)]
     subprocess.run([sys.executable, "-m", "textstack", *command], check=True, capture_output=True)
     ranked = pl.read_csv(out, columns=["row", "likely_wrong"])

@@ -1,7 +1,7 @@
-"""The time that the report adds to a training: python benchmarks/report_time.py DATA LABEL"""
+"""The time that the report adds to a training."""
 
+import argparse
 import math
-import sys
 import tempfile
 import time
 
@@ -12,7 +12,11 @@ from textstack.training.files import train_files
 from textstack.training.warm import warm_up
 
 
-def main(data, label):
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", help="any table that textstack reads")
+    parser.add_argument("label", help="the column to predict")
+    args = parser.parse_args()
     taken = {}
 
     def finish(run, test, draft):
@@ -23,7 +27,7 @@ def main(data, label):
         taken.update(seconds=time.perf_counter() - started, size=(draft / "report.html").stat().st_size)
 
     with tempfile.TemporaryDirectory() as folder:
-        options = Options(data=data, label=label, out=f"{folder}/model")
+        options = Options(data=args.data, label=args.label, out=f"{folder}/model")
         warm_up(options)
         training = train_files(options, Reporter(), Workers(), Deadline(math.inf), finish).seconds
     print(
@@ -33,4 +37,4 @@ def main(data, label):
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -17,6 +17,6 @@ def noise(metric: str, truth: np.ndarray, first: np.ndarray, second: np.ndarray,
     """Half the width of a 95% paired-bootstrap interval for the difference between two scores."""
     score, random = METRICS[metric], np.random.default_rng(0)
     samples = (random.integers(len(truth), size=len(truth)) for _ in range(draws))
-    gaps = [score(truth[rows], first[rows]) - score(truth[rows], second[rows]) for rows in samples]
-    low, high = np.nanpercentile(gaps, [2.5, 97.5])
+    differences = [score(truth[rows], first[rows]) - score(truth[rows], second[rows]) for rows in samples]
+    low, high = np.nanpercentile(differences, [2.5, 97.5])
     return float(high - low) / 2

@@ -22,6 +22,11 @@ import textstack
 from textstack.io.read import read_table
 
 MEMORY_SAMPLES = 5
+"""Enough to see whether the memory levels off."""
+MOST_ROWS = 20_000
+"""Of the table. Their bodies and expected answers are all made before the clock starts."""
+TIMEOUT_SECONDS = 600
+"""So that a server that hangs ends the test."""
 
 
 @contextmanager
@@ -60,7 +65,7 @@ async def load(
                 memory.append(process.memory_info().rss)
         writer.close()
 
-    await asyncio.wait_for(asyncio.gather(*(client() for _ in range(clients))), 600)
+    await asyncio.wait_for(asyncio.gather(*(client() for _ in range(clients))), TIMEOUT_SECONDS)
     return answers, seconds, memory
 
 
@@ -74,7 +79,7 @@ def main() -> None:
     options = parser.parse_args()
 
     model, size = textstack.load(options.model), options.rows
-    table = read_table(options.data).head(20_000)
+    table = read_table(options.data).head(MOST_ROWS)
     rows, expected = table.to_dicts(), model.predict_proba(table)
     starts = range(0, len(rows) - size + 1, size)
     bodies = [json.dumps({"rows": rows[start : start + size]}).encode() for start in starts]

@@ -22,7 +22,8 @@ class Standings:
         self.results, self.recorded = results, recorded
         self.found = {key: result for key, result in results.read().items() if result.task in tasks}
         self.tasks = [task for task in tasks if any(task == done for done, _ in self.found)]
-        self.presets, self.peers = ([name for name in names if self.of(name)] for names in (PRESETS, PEERS))
+        self.presets = [name for name in PRESETS if self.of(name)]
+        self.peers = [name for name in PEERS if self.of(name)]
         self.contestants = self.presets + self.peers
 
     def of(self, contestant: str) -> list[Result]:
@@ -45,7 +46,7 @@ class Standings:
         return geometric_mean(ratios) if ratios else None, len(ratios)
 
     def noise(self, result: Result, peer: str) -> float | None:
-        """The test set's noise in the gap to `peer`, if these results hold that peer's predictions."""
+        """The test set's noise in the difference from `peer`, if these results hold its predictions."""
         if (result.task, peer) not in self.found:
             return None
         truth, ours = self.results.predictions(result.task, result.contestant)

@@ -28,7 +28,9 @@ def _scores(standings: Standings) -> str:
     for task in standings.tasks:
         metric = next(result.metric for result in standings.found.values() if result.task == task)
         best = standings.best_peer(task)
-        rival = f"{best.score:.4f} {best.peer}{' (recorded)' * best.recorded}" if best else ""
+        rival = f"{best.score:.4f} {best.peer}" if best else ""
+        if best and best.recorded:
+            rival += " (recorded)"
         scores = _cells(standings, task, standings.contestants, lambda result: f"{result.score:.4f}")
         rows.append([task, metric, *scores, rival])
     return table("Test scores", ["Task", "Metric", *standings.contestants, "Best peer"], rows)
@@ -67,12 +69,13 @@ def _losses(standings: Standings) -> str:
     for preset in standings.presets:
         for result in standings.of(preset):
             best = standings.best_peer(result.task)
-            if best and (gap := best.score - result.score) > 0:
+            if best and (behind := best.score - result.score) > 0:
                 noise = standings.noise(result, best.peer)
-                verdict = (
-                    ["", "not tested"] if noise is None else [f"{noise:.4f}", "yes" if gap > noise else "no"]
-                )
-                rows.append([preset, result.task, best.peer, f"{gap:.4f}", *verdict])
+                if noise is None:
+                    verdict = ["", "not tested"]
+                else:
+                    verdict = [f"{noise:.4f}", "yes" if behind > noise else "no"]
+                rows.append([preset, result.task, best.peer, f"{behind:.4f}", *verdict])
     header = ["Preset", "Task", "Peer", "Behind by", "Noise", "Beyond noise"]
     return table("Losses to the best peer", header, rows or [["none", *[""] * 5]])
 
@@ -84,9 +87,9 @@ def _optimism(standings: Standings, random_splits: list[str]) -> str:
         for task in standings.tasks
     ]
     chosen = [task for task in standings.tasks if task in random_splits] if random_splits else standings.tasks
-    gaps = [[r.cv_score - r.score for r in standings.of(name) if r.task in chosen] for name in presets]
+    optimism = [[r.cv_score - r.score for r in standings.of(name) if r.task in chosen] for name in presets]
     title = "Mean of the random splits" if random_splits else "Mean"
-    rows.append([title, *(f"{mean(gap):+.4f} ({len(gap)} tasks)" if gap else "" for gap in gaps)])
+    rows.append([title, *(f"{mean(each):+.4f} ({len(each)} tasks)" if each else "" for each in optimism)])
     return table("cv_score minus test score", ["Task", *presets], rows)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 BATCH = 100_000
+"""Rows made at once, so that a table of millions is never held whole."""
 
 
 def perturbed(table: pl.DataFrame, text: list[str], rows: int, seed: int) -> Iterator[pl.DataFrame]:

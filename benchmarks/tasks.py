@@ -55,10 +55,14 @@ def load_tasks(folder: Path) -> dict[str, Task]:
     entries = tomllib.loads((folder / "tasks.toml").read_text("utf-8"))
     return {
         name: Task(
-            name,
-            folder / entry["train"],
-            folder / entry["test"],
-            *(entry[key] for key in ("label", "metric", "kind", "language", "text")),
+            name=name,
+            train=folder / entry["train"],
+            test=folder / entry["test"],
+            label=entry["label"],
+            metric=entry["metric"],
+            kind=entry["kind"],
+            language=entry["language"],
+            text=entry["text"],
         )
         for name, entry in entries.items()
     }

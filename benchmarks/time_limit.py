@@ -15,7 +15,7 @@ def main() -> None:
     parser.add_argument("--limits", nargs="+", default=["fast=3", "standard=8"], metavar="PRESET=SECONDS")
     args, passed_on = parser.parse_known_args()
     lines = []
-    for preset, limit in (wish.split("=") for wish in args.limits):
+    for preset, limit in (pair.split("=") for pair in args.limits):
         with tempfile.TemporaryDirectory() as folder:
             options = "--preset", preset, "--time-limit", limit, "--json", "--out", f"{folder}/model"
             # An empty cache, so that encoding is part of the job.

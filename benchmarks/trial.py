@@ -1,8 +1,6 @@
-"""One contestant on one task, in a process of its own. run.py starts it.
+"""One contestant on one task, in a process of its own. run.py starts it."""
 
-Usage: trial.py TASKS TASK CONTESTANT RESULTS [options for textstack train]
-"""
-
+import argparse
 import datetime
 import resource
 import statistics
@@ -22,6 +20,9 @@ from results import Result, Results
 from tasks import SEPARATOR, Task, load_tasks, read
 
 REPEAT_SECONDS = 2
+BATCH_PASSES = 5
+SINGLE_ROWS = 200
+"""More of each steadies the median times, and lengthens the trial."""
 
 
 def median_seconds(predict: Callable[[pl.DataFrame], Any], tables: Iterable[pl.DataFrame]) -> float:
@@ -65,8 +66,8 @@ def run(task: Task, name: str, options: list[str], scratch: Path, results: Resul
     # This first call also warms the model for the timed ones.
     classes = task.classes(read(task.train))
     predicted = encoded(task, contestant.predict(rows), classes)
-    batch_seconds = median_seconds(contestant.predict, [rows] * 5)
-    singles = [rows[row : row + 1] for row in range(0, len(rows), max(1, len(rows) // 200))]
+    batch_seconds = median_seconds(contestant.predict, [rows] * BATCH_PASSES)
+    singles = [rows[row : row + 1] for row in range(0, len(rows), max(1, len(rows) // SINGLE_ROWS))]
     contestant.predict(singles[-1])
     row_seconds = median_seconds(contestant.predict, singles)
 
@@ -89,9 +90,16 @@ def run(task: Task, name: str, options: list[str], scratch: Path, results: Resul
 
 
 def main() -> None:
-    folder, task, name, results, *options = sys.argv[1:]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="the folder with tasks.toml")
+    parser.add_argument("task")
+    parser.add_argument("contestant")
+    parser.add_argument("results", type=Path, help="where results accumulate")
+    parser.add_argument("options", nargs=argparse.REMAINDER, help="for textstack train")
+    args = parser.parse_args()
+    task = load_tasks(args.folder)[args.task]
     with tempfile.TemporaryDirectory() as scratch:
-        run(load_tasks(Path(folder))[task], name, options, Path(scratch), Results(Path(results)))
+        run(task, args.contestant, args.options, Path(scratch), Results(args.results))
 
 
 if __name__ == "__main__":

@@ -46,10 +46,10 @@ class Contestant:
         self.classes = self.task.classes(table)
         labels = self.task.encode(table[self.task.label], self.classes)
         lines = [f"{PREFIX}{label} {text}\n" for label, text in zip(labels, self._lines(table), strict=True)]
-        held = int(HOLDOUT * len(lines))
+        validation_size = int(HOLDOUT * len(lines))
         tuned = fasttext.train_supervised(
-            self._write("fitted.txt", lines[held:]),
-            autotuneValidationFile=self._write("held.txt", lines[:held]),
+            self._write("train.txt", lines[validation_size:]),
+            autotuneValidationFile=self._write("validation.txt", lines[:validation_size]),
             autotuneDuration=TUNING_SECONDS,
             thread=THREADS,
             verbose=0,

@@ -59,8 +59,8 @@ class Contestant:
             search = GridSearchCV(svm, {"C": PENALTIES}, scoring=SCORERS[metric], cv=folds)
             self.model = search.fit(features, labels).best_estimator_
         if multilabel or metric == "f1":
-            held = cross_val_predict(self.model, features, labels, cv=folds, method="decision_function")
-            columns = zip(np.atleast_2d(labels.T), np.atleast_2d(held.T), strict=True)
+            oof_scores = cross_val_predict(self.model, features, labels, cv=folds, method="decision_function")
+            columns = zip(np.atleast_2d(labels.T), np.atleast_2d(oof_scores.T), strict=True)
             self.thresholds = np.array([best_threshold(truth, scores) for truth, scores in columns])
 
     def _features(self, table: pl.DataFrame, method: str) -> sparse.csr_matrix:
