@@ -18,7 +18,7 @@ from textstack.base.errors import TextstackError
 from textstack.base.progress import Reporter
 from textstack.base.workers import Workers
 from textstack.encoders import hub, process
-from textstack.features.dense.embeddings import Embedding, Watch
+from textstack.features.dense.embeddings import Embedding, Monitor
 from textstack.features.store import Features, Layout, Pair
 from textstack.members.pretrained import choice
 from textstack.members.pretrained.frozen import EncoderHead
@@ -113,7 +113,9 @@ def test_a_broken_cache_and_truncated_texts_are_reported(encoders, tmp_path):
     (tmp_path / "cache").mkdir()
     (tmp_path / "cache" / "embeddings.db").write_text("not a database" * 100)
     reporter, short = Reporter(), view(encoders / "bert", tokens=8)
-    vectors = short.vectors(table(["word1 " * 6, "word1 " * 500_000, "word2"], True), Watch(reporter)).each()
+    vectors = short.vectors(
+        table(["word1 " * 6, "word1 " * 500_000, "word2"], True), Monitor(reporter)
+    ).each()
     assert np.array_equal(vectors[0], vectors[1])
     assert "2 of 3 rows reach the limit of 8 tokens" in reporter.warnings[0]
     assert "TEXTSTACK_CACHE" in reporter.warnings[1]

@@ -13,6 +13,9 @@ from textstack.base.cache import cache_folder
 from textstack.base.errors import TextstackError
 
 _DEFAULT_MEGABYTES = 2048
+"""Trades disk space against encoding texts again. TEXTSTACK_CACHE_MB changes it."""
+_KEY_BYTES = 16
+"""Enough that two texts never share a key in practice."""
 _OVERHEAD = 128
 """Bytes for a row's key and index entries."""
 _SCHEMA = """
@@ -24,7 +27,7 @@ CREATE TABLE IF NOT EXISTS uses (key BLOB PRIMARY KEY, used REAL NOT NULL, size 
 
 def cache_keys(recipe: str, tokens: Iterable[np.ndarray]) -> list[bytes]:
     """Hashes, so that the cache holds no text."""
-    return [hashlib.sha256(recipe.encode() + item.tobytes()).digest()[:16] for item in tokens]
+    return [hashlib.sha256(recipe.encode() + item.tobytes()).digest()[:_KEY_BYTES] for item in tokens]
 
 
 class Cache:

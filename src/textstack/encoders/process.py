@@ -1,4 +1,4 @@
-"""The one door to torch: a child process that runs this package's functions.
+"""The only way to torch: a child process that runs the functions of `encoders.runtime`.
 
 torch and LightGBM each bring an OpenMP runtime, and on macOS the two crash in one process. The child is a
 fresh interpreter and not a `multiprocessing` one, so it never runs the user's script again.
@@ -18,6 +18,7 @@ from textstack.base.errors import TextstackError, require_extra
 from textstack.encoders.checkpoint import Checkpoint, Resident
 
 _RESIDENTS = 3
+"""Checkpoints that the child keeps. Each costs it memory, and saves sending the weights again."""
 _START = "import sys; sys.path[:] = sys.argv[1:]; from textstack.encoders.runtime.child import serve; serve()"
 # Work is shared out between threads that each compute alone, so that results do not depend on their number.
 _ENVIRONMENT = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1", "PYTORCH_ENABLE_MPS_FALLBACK": "1"}
@@ -29,7 +30,7 @@ def require_deep() -> None:
 
 
 def call(function: str, *arguments: Any, each: Callable[[Any], object] = lambda item: None) -> Any:
-    """Run "module:function" of this package in the child, and return its result or raise its error.
+    """Run "module:function" of `encoders.runtime` in the child, and return its result or raise its error.
 
     If the function is a generator, `each` receives what it yields. Calls run one at a time.
     """
@@ -69,7 +70,7 @@ class _Child:
             env=os.environ | _ENVIRONMENT,
         )
         self.residents: list[str] = []
-        """The keys of the checkpoints that the child holds, the last used last."""
+        """The identities of the checkpoints that the child holds, the last used last."""
 
     def ask(self, function: str, arguments: tuple[Any, ...], each: Callable[[Any], object]) -> Any:
         sent = [self._sent(argument) for argument in arguments]
@@ -91,9 +92,10 @@ class _Child:
         """A checkpoint's weights cross the pipe once."""
         if not isinstance(argument, Checkpoint):
             return argument
-        known = argument.key in self.residents
-        self.residents = [key for key in self.residents if key != argument.key] + [argument.key]
-        return Resident(argument.key) if known else argument
+        identity = argument.identity
+        known = identity in self.residents
+        self.residents = [other for other in self.residents if other != identity] + [identity]
+        return Resident(identity) if known else argument
 
 
 def _disown() -> None:

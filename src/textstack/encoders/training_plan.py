@@ -10,9 +10,10 @@ from textstack.tasks.links import Link
 
 @dataclass(frozen=True, eq=False)
 class Fold:
-    """Row numbers: to train on, to choose the epoch, and to score."""
+    """One split's row numbers: to train on, to choose the epoch on, and to score."""
 
     split: int
+    """Its position among the job's splits."""
     train_rows: np.ndarray
     stopping_rows: np.ndarray
     validation_rows: np.ndarray

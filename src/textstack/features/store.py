@@ -13,8 +13,8 @@ from textstack.base.stored import Stored, require
 from textstack.base.workers import Workers
 
 Value = TypeVar("Value")
-_LARGE = 8_000_000
-"""Characters."""
+_LARGE_CHARACTERS = 8_000_000
+"""On a table with more text than this, the memory that a feature holds matters more than making it again."""
 _MISSING = object()
 
 
@@ -37,13 +37,13 @@ class Layout(Stored):
     """The feature columns of a prepared table, by role."""
 
     texts: tuple[str, ...] = ()
-    """String, with "" for a gap."""
+    """String, with "" for a missing value."""
     categories: tuple[str, ...] = ()
-    """String, with "" for a gap."""
+    """String, with "" for a missing value."""
     numbers: tuple[str, ...] = ()
-    """Float64, with null for a gap."""
+    """Float64, with null for a missing value."""
     dates: tuple[str, ...] = ()
-    """Float64 days since 1970, with null for a gap."""
+    """Float64 days since 1970, with null for a missing value."""
     pairs: tuple[Pair, ...] = ()
 
     @property
@@ -67,7 +67,7 @@ class Features:
     """A prepared table and a cache of what has been computed from it.
 
     A feature is a function `compute(features, *arguments)` that sees no label. Training and predicting
-    call the same functions.
+    call the same functions. Members share a cached value, so nothing may change it.
     """
 
     def __init__(
@@ -109,8 +109,11 @@ class Features:
 
     def learn(self, compute: Callable[..., Value], *arguments: Hashable) -> Value:
         """Something learnt from all training rows without their labels, such as a vocabulary."""
-        source = self if self._source is None else self._source[0]
-        return source.get(compute, *arguments) if source is self else source.learn(compute, *arguments)
+        return self._whole_table().get(compute, *arguments)
+
+    def computed(self, compute: Callable[..., Any]) -> list[tuple[Any, ...]]:
+        """The arguments for which this feature is in the cache, the earliest first. It computes nothing."""
+        return [arguments for function, arguments in list(self._whole_table()._values) if function is compute]
 
     def take(self, rows: np.ndarray | None, scores: dict[str, np.ndarray] | None = None) -> "Features":
         """These rows (None for all), sharing this cache. `scores` are already in the order of `rows`."""
@@ -118,15 +121,19 @@ class Features:
         taken = Features(frame, self.layout, self.workers, self.training)
         taken._source = (self, rows)
         if scores is None:
-            scores = {name: held if rows is None else held[rows] for name, held in self.scores.items()}
+            scores = {name: found if rows is None else found[rows] for name, found in self.scores.items()}
         taken.scores = scores
         return taken
 
     def forget(self, *arguments: Hashable) -> None:
         """On a large table, free the features made from these arguments, to be made again if needed."""
-        if self.characters > _LARGE:
+        if self.characters > _LARGE_CHARACTERS:
             for key in [key for key in list(self._values) if set(key[1]) & set(arguments)]:
                 self._values.pop(key, None)
+
+    def _whole_table(self) -> "Features":
+        """The table that these rows were taken from."""
+        return self if self._source is None else self._source[0]._whole_table()
 
     def _once(self, key: tuple[Any, ...], make: Callable[[], Value]) -> Value:
         value: Any = self._values.get(key, _MISSING)

@@ -25,7 +25,10 @@ _UNSTABLE = 1 << 28
 """Only in `_FOLDINGS`: NFKC may join this character to its neighbour, or turn it into several."""
 BLANK = SPACE | ord(" ")
 
+_LEAST_ROWS_A_THREAD = 2000
+"""Fewer are not worth handing to another thread."""
 _LONGEST_FOLDING = 3
+"""Unicode's case folding turns one character into at most three."""
 # What each code point folds to, filled in as characters are met. Untouched pages cost no memory.
 _FOLDINGS = np.zeros((0x110000, _LONGEST_FOLDING), np.int32)
 # The two large blocks of plain characters, so that they need not be looked up one by one.
@@ -69,7 +72,7 @@ def texts(features: Features, column: str) -> Texts:
         whole = rows.stop - rows.start == len(features)
         return normalise((series if whole else series[rows]).to_list())
 
-    parts = features.workers.over(len(features), some, 2000)
+    parts = features.workers.over(len(features), some, _LEAST_ROWS_A_THREAD)
     if len(parts) == 1:
         return parts[0]
     stops = np.cumsum(np.concatenate([part.lengths for part in parts]))
@@ -107,10 +110,13 @@ def _folded(strings: list[str]) -> tuple[Texts, np.ndarray]:
 
 def _folding(character: str) -> list[int]:
     normal, first = unicodedata.normalize("NFKC", character), unicodedata.normalize("NFKD", character)[0]
+    # Marks, and the vowels and final consonants of Korean, combine with the character before them.
     joins = unicodedata.category(first)[0] == "M" or "\u1160" <= first <= "\u11ff"
     plain = normal if len(normal) == 1 else character
-    folded = [ord(part) | _flags(part) | UPPER * plain.isupper() for part in plain.casefold()]
-    folded[0] |= _UNSTABLE * (joins or len(normal) > 1)
+    case = UPPER if plain.isupper() else 0
+    folded = [ord(part) | _flags(part) | case for part in plain.casefold()]
+    if joins or len(normal) > 1:
+        folded[0] |= _UNSTABLE
     return folded
 
 
@@ -124,8 +130,8 @@ def _flags(character: str) -> int:
         return SYMBOL
     if unicodedata.east_asian_width(character) == "W":
         # Korean has spaces between its words. Chinese and Japanese have none, so each character is one.
-        return DENSE | LETTER * unicodedata.name(character, "").startswith("HANGUL")
-    return LETTER | DIGIT * (category[0] == "N")
+        return DENSE | LETTER if unicodedata.name(character, "").startswith("HANGUL") else DENSE
+    return LETTER | DIGIT if category[0] == "N" else LETTER
 
 
 @kernel

@@ -28,12 +28,12 @@ def serve() -> None:
         sink.write(pickle.dumps((kind, value), pickle.HIGHEST_PROTOCOL))
         sink.flush()
 
-    held: dict[str, Checkpoint] = {}
+    residents: dict[str, Checkpoint] = {}
     while True:
         function, arguments, keep = requests.get()
-        held |= {item.key: item for item in arguments if isinstance(item, Checkpoint)}
-        arguments = [held[item.key] if isinstance(item, Resident) else item for item in arguments]
-        held = {key: held[key] for key in keep}
+        residents |= {item.identity: item for item in arguments if isinstance(item, Checkpoint)}
+        arguments = [residents[item.identity] if isinstance(item, Resident) else item for item in arguments]
+        residents = {identity: residents[identity] for identity in keep}
         try:
             reply("result", _run(function, arguments, reply))
         except Exception as error:
@@ -41,7 +41,7 @@ def serve() -> None:
 
 
 def _listen(source: IO[bytes], requests: queue.SimpleQueue[Any]) -> None:
-    """The pipe closes however the parent ends, and then this process ends too, even in mid-task."""
+    """The pipe closes however the parent ends, and then this process ends too, even in mid-call."""
     try:
         while True:
             requests.put(pickle.load(source))

@@ -5,7 +5,7 @@ import time
 from collections.abc import Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -19,17 +19,29 @@ _LOSSES = {
 }
 """The loss of each link, in a form that torch can differentiate."""
 _WARM_UP = 0.1
+"""The share of training over which the learning rate rises, so that early steps do not spoil the weights."""
 _PATIENCE = 2
-"""Checks on the inner holdout without a gain."""
+"""Checks on the inner holdout without a gain, before training stops. One alone may be noise."""
 _SCORED_AT_ONCE = 32
-_TEMPERATURES = (0.25, 0.35, 0.5, 0.7, 1.0, 1.4, 2.0)
+"""Rows. Larger batches make fewer calls, and hold more padding."""
+_SCORE_SCALES = (0.25, 0.35, 0.5, 0.7, 1.0, 1.4, 2.0)
+"""A coarse stand-in for calibration. Most are below 1, because a network tends to be too sure."""
 _LEAST_SPREAD = 0.02
+"""Scores whose standard deviation over the rows is below this are taken not to depend on the text."""
+_LARGEST_GRADIENT = 1.0
+"""Its norm is cut to this, so that one odd batch cannot undo the pretraining."""
+_SCORING_COST = 0.4
+"""Scoring a token costs up to this share of training on it."""
+_MOST_RESERVE = 0.6
+"""Of a fold's time, for scoring. The first steps are slow, and would make the rest look unaffordable."""
+_MIDWAY = 0.5
+"""A point in training at which the learning rate is not 0, for steps that are only timed."""
 
 
 class TorchNetwork(torch.nn.Module):
-    """A classifier of the rows that it was made with. `forward(rows, noise)` gives `[rows, width]`.
+    """A classifier of the rows that it was made with. `forward(rows, dropout)` gives `[rows, width]`.
 
-    `noise` is the generator for dropout, or None when scoring.
+    `dropout` is the random generator for it, or None when scoring.
     """
 
     head: torch.nn.Linear
@@ -42,17 +54,18 @@ class TorchNetwork(torch.nn.Module):
         """The trained parameters, as the optimiser takes them."""
         raise NotImplementedError
 
-    def learnt(self) -> dict[str, torch.Tensor]:
+    def trainable(self) -> dict[str, torch.Tensor]:
         return {name: value for name, value in self.named_parameters() if value.requires_grad}
 
     def restore(self, weights: dict[str, np.ndarray]) -> None:
         with torch.no_grad():
-            for name, value in self.learnt().items():
+            for name, value in self.trainable().items():
                 value.copy_(torch.tensor(weights[name]))
 
     def snapshot(self, kind: torch.dtype = torch.float16) -> dict[str, np.ndarray]:
         return {
-            name: value.detach().to("cpu", kind, copy=True).numpy() for name, value in self.learnt().items()
+            name: value.detach().to("cpu", kind, copy=True).numpy()
+            for name, value in self.trainable().items()
         }
 
     def pool(self, threads: int) -> ThreadPoolExecutor:
@@ -112,12 +125,22 @@ def step_seconds(network: TorchNetwork, plan: TrainingPlan) -> float:
         descent = _Descent(network, plan, plan.folds[0], pool, Deadline())
         rows = np.arange(len(network.sizes))
         batches = np.array_split(rows, math.ceil(len(rows) / plan.batch))
-        descent.step(batches[0][:2], 0.5)
+        # The first step sets up the optimiser, so it is not timed.
+        descent.step(batches[0][:2], _MIDWAY)
         start = time.perf_counter()
         for batch in batches:
-            descent.step(batch, 0.5)
+            descent.step(batch, _MIDWAY)
         float(network.head.bias.detach().sum())  # A GPU has finished only when a value has been read.
     return (time.perf_counter() - start) / int(network.sizes.sum())
+
+
+class _Snapshot(NamedTuple):
+    """The network at one check, with its scores and loss on the rows that choose the epoch."""
+
+    loss: float
+    epochs: float
+    weights: dict[str, np.ndarray]
+    scores: np.ndarray
 
 
 @dataclass
@@ -134,7 +157,7 @@ class _Descent:
         torch.manual_seed(self.plan.seed)
         self.device = self.network.head.weight.device.type
         self.truth = torch.tensor(self.plan.truth, device=self.network.head.weight.device)
-        self.parameters = list(self.network.learnt().values())
+        self.parameters = list(self.network.trainable().values())
         groups = self.network.groups(self.plan.rate)
         self.rates = [group["lr"] for group in groups]
         self.optimiser = torch.optim.AdamW(groups, fused=self.device != "mps")
@@ -143,6 +166,7 @@ class _Descent:
             native = torch.cuda.is_bf16_supported(including_emulation=False)
             self.mixed = torch.bfloat16 if native else torch.float16
         self.scaler = torch.amp.GradScaler("cuda", enabled=self.mixed is torch.float16)
+        # Half a row of each outcome keeps the bias of a class with no row finite.
         shares = (self.plan.truth[self.fold.train_rows].sum(0) + 0.5) / (len(self.fold.train_rows) + 1)
         prior = self.plan.link.scores(shares)
         with torch.no_grad():
@@ -151,46 +175,48 @@ class _Descent:
     def run(self) -> Generator[float, None, FoldResult]:
         """The learning rate rises and then falls to 0, by the steps or by the clock, whichever is ahead."""
         plan, fold, network = self.plan, self.fold, self.network
-        checked = fold.stopping_rows if len(fold.stopping_rows) else fold.train_rows
+        stopping_rows = fold.stopping_rows if len(fold.stopping_rows) else fold.train_rows
         per_epoch = math.ceil(len(fold.train_rows) / plan.batch)
-        start, steps, progress, next_check, trained_tokens, checks_left = time.time(), 0, 0.0, 1, 0, _PATIENCE
-        budget, stepping = self.deadline.left, 0.0
-        # Scoring a token costs up to 0.4 of training on it, and the last check and the held rows come after.
-        last_tokens = 0.4 * (network.sizes[checked].sum() + network.sizes[fold.validation_rows].sum())
-        best: tuple[float, float, Any, Any] = (math.inf, 0.0, None, None)
+        all_steps = per_epoch * plan.epochs
+        # The last check and the validation rows are scored after the last step, and need time too.
+        scored_tokens = network.sizes[stopping_rows].sum() + network.sizes[fold.validation_rows].sum()
+        start, budget = time.time(), self.deadline.left
+        steps = trained_tokens = 0
+        progress = step_time = 0.0
+        checks_left = _PATIENCE
+        best: _Snapshot | None = None
         for batch in self._batches(per_epoch):
             began = time.time()
-            self.step(batch, max(progress, 0.5 / (per_epoch * plan.epochs)))
-            steps, trained_tokens = steps + 1, trained_tokens + network.sizes[batch].sum()
-            stepping += time.time() - began
-            # The first steps are slow, and would make the rest look unaffordable.
-            reserve = min(stepping * (last_tokens / trained_tokens + 1 / steps), 0.6 * budget)
+            # Half a step in, because the learning rate is 0 at the very start.
+            self.step(batch, max(progress, 0.5 / all_steps))
+            steps += 1
+            trained_tokens += network.sizes[batch].sum()
+            step_time += time.time() - began
             plan.deadline.check()
-            by_clock = (time.time() - start) / (budget - reserve) if plan.deadline.limited else 0
-            before, progress = (
-                progress,
-                min(1.0, max(progress, steps / (per_epoch * plan.epochs), by_clock)),
-            )
+            before, progress = progress, max(progress, steps / all_steps)
+            if plan.deadline.limited:
+                reserve = step_time * (_SCORING_COST * scored_tokens / trained_tokens + 1 / steps)
+                usable = budget - min(reserve, _MOST_RESERVE * budget)
+                progress = min(1.0, max(progress, (time.time() - start) / usable))
             yield progress - before
-            if progress < 1 and steps < next_check * per_epoch:
+            if progress < 1 and steps % per_epoch:
                 continue
-            next_check += 1
-            scores = network.score(checked, self.pool)
-            loss = self._calibrated_loss(scores, checked)
+            scores = network.score(stopping_rows, self.pool)
+            loss = self._calibrated_loss(scores, stopping_rows)
             checks_left -= 1
-            if loss < best[0]:
-                best, checks_left = (loss, steps / per_epoch, network.snapshot(), scores), _PATIENCE
+            if loss < (best.loss if best else math.inf):
+                best = _Snapshot(loss, steps / per_epoch, network.snapshot(), scores)
+                checks_left = _PATIENCE
             if progress >= 1 or not checks_left:
                 break
         yield 1 - progress
-        _, epochs, weights, scores = best
-        if weights is None:
+        if best is None:
             return FoldResult(np.empty(0), {}, steps / per_epoch, collapsed=True)
-        # The held rows are scored with the rounded weights that ship.
-        network.restore(weights)
-        held = network.score(fold.validation_rows, self.pool)
-        collapsed = self._collapsed(np.concatenate([scores, held]))
-        return FoldResult(held, weights if fold.ships else {}, epochs, collapsed)
+        # The validation rows are scored with the rounded weights that ship.
+        network.restore(best.weights)
+        oof_scores = network.score(fold.validation_rows, self.pool)
+        collapsed = self._collapsed(np.concatenate([best.scores, oof_scores]))
+        return FoldResult(oof_scores, best.weights if fold.ships else {}, best.epochs, collapsed)
 
     def step(self, batch: np.ndarray, progress: float) -> None:
         # torch's own dropout draws from one generator, which threads would use in no fixed order.
@@ -199,9 +225,9 @@ class _Descent:
         shards = np.array_split(batch, min(len(batch), self.network.shards if self.device == "cpu" else 1))
 
         def gradient(rows: np.ndarray, seed: int) -> tuple[torch.Tensor, ...]:
-            noise = torch.Generator().manual_seed(int(seed))
+            dropout = torch.Generator().manual_seed(int(seed))
             with torch.autocast("cuda", self.mixed, enabled=self.mixed is not None):
-                scores = self.network(rows, noise)
+                scores = self.network(rows, dropout)
             loss = self.scaler.scale(self._loss(scores.float(), rows) / len(batch))
             return torch.autograd.grad(loss, self.parameters, materialize_grads=True)
 
@@ -214,7 +240,7 @@ class _Descent:
         for group, rate in zip(self.optimiser.param_groups, self.rates, strict=True):
             group["lr"] = rate * min(progress / _WARM_UP, (1 - progress) / (1 - _WARM_UP))
         self.scaler.unscale_(self.optimiser)
-        torch.nn.utils.clip_grad_norm_(self.parameters, 1.0)
+        torch.nn.utils.clip_grad_norm_(self.parameters, _LARGEST_GRADIENT)
         self.scaler.step(self.optimiser)
         self.scaler.update()
         self.optimiser.zero_grad()
@@ -228,8 +254,8 @@ class _Descent:
         return loss(scores, self.truth[torch.from_numpy(rows)].to(scores), reduction="sum")
 
     def _calibrated_loss(self, scores: np.ndarray, rows: np.ndarray) -> float:
-        """The stack calibrates, so an epoch is not held against for being too sure."""
-        return min(float(self._loss(torch.from_numpy(scores) * scale, rows)) for scale in _TEMPERATURES)
+        """The stack calibrates, so being too sure does not count against an epoch."""
+        return min(float(self._loss(torch.from_numpy(scores) * scale, rows)) for scale in _SCORE_SCALES)
 
     def _collapsed(self, scores: np.ndarray) -> bool:
         """One answer for every row, with all but the same scores. A rare class gives the first alone."""

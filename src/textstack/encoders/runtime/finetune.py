@@ -11,15 +11,18 @@ import numpy as np
 import torch
 
 from textstack.base.progress import Deadline
-from textstack.encoders.checkpoint import Checkpoint, Tokens, lengths
+from textstack.encoders.checkpoint import Checkpoint, Tokens, lengths, unusable
 from textstack.encoders.runtime import descent
-from textstack.encoders.runtime.forward import inputs
+from textstack.encoders.runtime.forward import encoder_errors, inputs
 from textstack.encoders.runtime.loading import build
 from textstack.encoders.training_plan import FoldResult, TrainingPlan
 
 _MOST_KEPT_VALUES = 1 << 30
+"""4 GiB of the frozen layers' output. Past it, they run again at every step."""
 _ROWS_AT_ONCE = 1024
+"""In predicting. More rows swap the folds' weights less often, and keep more of the frozen layers' output."""
 _HEAD_RATE = 1e-3
+"""The head starts from zero, so it needs a higher learning rate than the pretrained layers."""
 
 
 class EncoderClassifier(descent.TorchNetwork):
@@ -37,7 +40,7 @@ class EncoderClassifier(descent.TorchNetwork):
         layers = next((stack for stack in stacks if len(stack) == checkpoint.layers), None)
         (self.encoder if layers is None else layers[self.frozen :]).requires_grad_(True)
         self.encoder.get_input_embeddings().requires_grad_(False)
-        self._given = threading.local()
+        self._per_thread = threading.local()
         self._skips = False
         if layers is not None and self.frozen and self.head.weight.is_cpu:
             for layer in layers[: self.frozen]:
@@ -56,10 +59,12 @@ class EncoderClassifier(descent.TorchNetwork):
             for found in pool.map(lambda rows: self._run_lower(rows, deadline), self._all_batches()):
                 self._lower |= found
 
-    def forward(self, rows: np.ndarray, noise: torch.Generator | None) -> torch.Tensor:
+    def forward(self, rows: np.ndarray, dropout: torch.Generator | None) -> torch.Tensor:
         batch = inputs(self.encoder, [self.tokens[row] for row in rows])
-        kept = [self._lower[row] for row in rows] if self._lower else None
-        self._given.states = kept and torch.nn.utils.rnn.pad_sequence(kept, batch_first=True)
+        self._per_thread.states = None
+        if self._lower:
+            kept = [self._lower[row] for row in rows]
+            self._per_thread.states = torch.nn.utils.rnn.pad_sequence(kept, batch_first=True)
         states, mask = self.encoder(**batch).last_hidden_state, batch["attention_mask"][:, :, None]
         return self.head(
             torch.nn.functional.layer_norm((states * mask).sum(1) / mask.sum(1), states.shape[2:])
@@ -74,23 +79,25 @@ class EncoderClassifier(descent.TorchNetwork):
 
     def _run_lower(self, rows: np.ndarray, deadline: Deadline) -> dict[int, torch.Tensor]:
         deadline.check()
-        self._given.states = None
+        self._per_thread.states = None
         with torch.no_grad():
             self.encoder(**inputs(self.encoder, [self.tokens[row] for row in rows]))
-        states = self._given.last
+        states = self._per_thread.last
         return {row: states[at, : self.sizes[row]].clone() for at, row in enumerate(rows)}
 
     def _skipping(self, original: Callable[..., Any]) -> Callable[..., Any]:
         """A frozen layer's `forward`, which hands on this thread's kept states when there are some."""
-        extras: list[int | None] = [None]
+        # How many values the layer returns after its states, or None if it returns no tuple.
+        extras: int | None = None
 
         def forward(*arguments: Any, **options: Any) -> Any:
-            states = getattr(self._given, "states", None)
+            nonlocal extras
+            states = getattr(self._per_thread, "states", None)
             if states is not None:
-                return states if extras[0] is None else (states, *[None] * extras[0])
+                return states if extras is None else (states, *[None] * extras)
             output = original(*arguments, **options)
-            extras[0] = len(output) - 1 if isinstance(output, tuple) else None
-            self._given.last = output[0] if isinstance(output, tuple) else output
+            extras = len(output) - 1 if isinstance(output, tuple) else None
+            self._per_thread.last = output[0] if isinstance(output, tuple) else output
             return output
 
         return forward
@@ -102,7 +109,7 @@ class EncoderClassifier(descent.TorchNetwork):
             whole = self.encoder(**batch).last_hidden_state[0]
             try:
                 kept = list(self._run_lower(rows, Deadline()).values())
-                self._given.states = torch.nn.utils.rnn.pad_sequence(kept, batch_first=True)
+                self._per_thread.states = torch.nn.utils.rnn.pad_sequence(kept, batch_first=True)
                 return torch.allclose(self.encoder(**batch).last_hidden_state[0], whole, atol=1e-5)
             except (RuntimeError, TypeError, ValueError, IndexError):
                 return False
@@ -131,7 +138,8 @@ def speeds(
     return forward, descent.step_seconds(network, plan) / trained
 
 
-_scoring = lru_cache(maxsize=2)(EncoderClassifier)
+_cached_classifier = lru_cache(maxsize=2)(EncoderClassifier)
+"""Building one takes longer than predicting a few rows."""
 
 
 def score(
@@ -142,12 +150,15 @@ def score(
     threads: int,
 ) -> np.ndarray:
     """The mean of the folds' scores."""
-    network = _scoring(checkpoint, trained, len(folds[0]["head.bias"]))
     parts = []
-    for start in range(0, len(tokens), _ROWS_AT_ONCE):
-        network.read(tokens[start : start + _ROWS_AT_ONCE])
-        if len(folds) > 1:
-            with network.pool(threads) as pool:
-                network.keep_lower(pool, Deadline())
-        parts.append(descent.mean_scores(network, folds, threads))
+    with encoder_errors():
+        network = _cached_classifier(checkpoint, trained, len(folds[0]["head.bias"]))
+        if any(fold.keys() != network.trainable().keys() for fold in folds):
+            raise unusable(f"its fine-tuned weights are not those of its top {trained} layers")
+        for start in range(0, len(tokens), _ROWS_AT_ONCE):
+            network.read(tokens[start : start + _ROWS_AT_ONCE])
+            if len(folds) > 1:
+                with network.pool(threads) as pool:
+                    network.keep_lower(pool, Deadline())
+            parts.append(descent.mean_scores(network, folds, threads))
     return np.concatenate(parts)

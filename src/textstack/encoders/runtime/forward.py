@@ -1,14 +1,29 @@
 """Running an encoder on a batch of tokens."""
 
-from collections.abc import Callable
-from contextlib import nullcontext
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
 
-from textstack.encoders.checkpoint import Tokens
+from textstack.base.errors import TextstackError
+from textstack.base.progress import OutOfTime
+from textstack.encoders.checkpoint import Tokens, require_known_tokens, unusable
+
+
+@contextmanager
+def encoder_errors() -> Iterator[None]:
+    """Report a failure to build or run an encoder as a `TextstackError`."""
+    try:
+        yield
+    except (TextstackError, OutOfTime):
+        raise
+    # Each architecture fails in its own way on a configuration that it cannot work with.
+    except Exception as error:
+        raise unusable(f"{type(error).__name__}: {error}") from error
 
 
 def inputs(model: torch.nn.Module, tokens: list[Tokens]) -> dict[str, torch.Tensor]:
@@ -18,7 +33,9 @@ def inputs(model: torch.nn.Module, tokens: list[Tokens]) -> dict[str, torch.Tens
     for row, item in enumerate(tokens):
         padded[:2, row, : item.shape[1]] = item[:2]
         padded[2, row, : item.shape[1]] = 1
-    ids, types, mask = torch.from_numpy(padded).to(model.get_input_embeddings().weight.device)
+    table = model.get_input_embeddings().weight
+    require_known_tokens(int(padded[0].max()), len(table))
+    ids, types, mask = torch.from_numpy(padded).to(table.device)
     typed = {"token_type_ids": types} if getattr(model.config, "type_vocab_size", 0) > 1 else {}
     return {"input_ids": ids, "attention_mask": mask, **typed}
 
@@ -30,8 +47,8 @@ def hidden_states(model: torch.nn.Module, tokens: list[Tokens]) -> tuple[torch.T
     where a change in the last bit can cross a rounding step and grow to 0.01.
     """
     batch = inputs(model, tokens)
-    by_hand = model.config._attn_implementation == "eager" and batch["input_ids"].is_cpu
-    with torch.no_grad(), _TextByText() if by_hand else nullcontext():
+    own_attention = model.config._attn_implementation == "eager" and batch["input_ids"].is_cpu
+    with torch.no_grad(), _TextByText() if own_attention else nullcontext():
         return tuple(model(**batch, output_hidden_states=True).hidden_states)
 
 
@@ -39,11 +56,11 @@ def equal_batches(lengths: np.ndarray, tokens: int) -> list[np.ndarray]:
     """Positions in `lengths`, in batches of one length and about `tokens` tokens, the longest first."""
     order = np.argsort(-lengths, kind="stable")
     runs = np.split(order, np.flatnonzero(np.diff(lengths[order])) + 1) if len(order) else []
-    return [
-        batch
-        for run in runs
-        for batch in np.array_split(run, min(len(run), -(-len(run) * int(lengths[run[0]]) // tokens)))
-    ]
+    batches = []
+    for run in runs:
+        count = math.ceil(len(run) * int(lengths[run[0]]) / tokens)
+        batches += np.array_split(run, min(len(run), count))
+    return batches
 
 
 class _TextByText(TorchFunctionMode):

@@ -13,8 +13,14 @@ from onnx import TensorProto, helper, numpy_helper
 
 from textstack.kernels.compile import kernel
 
-# AVX2 adds pairs of byte products in 16 bits, and 2 * 255 * 64 is the most that fits.
 _LARGEST_WEIGHT = 64
+"""AVX2 adds pairs of byte products in 16 bits, and 2 * 255 * 64 is the most that fits."""
+_QUIET_QUANTILE = 0.75
+"""Channels up to this quantile of spread count as equal: one quiet on the sample may be loud elsewhere."""
+_LEAST_WEIGHT_SHARE = 1e-3
+"""Of the weights' spread. A channel with all but no weight would otherwise be scaled down to nothing."""
+_TINY = 1e-12
+"""Keeps a divisor above 0."""
 
 
 def quantize(linear: torch.nn.Linear, inputs: torch.Tensor) -> dict[str, np.ndarray]:
@@ -22,11 +28,11 @@ def quantize(linear: torch.nn.Linear, inputs: torch.Tensor) -> dict[str, np.ndar
     weight, inputs = linear.weight.detach().double(), inputs.double()
     shift = inputs.mean(0)
     spread = inputs.std(0)
-    # A channel that was quiet on the sample may be loud on other text, so none is scaled up.
-    spread = spread.clamp(min=float(spread.quantile(0.75)) + 1e-12)
-    smooth = (weight.square().mean(0).sqrt().clamp(min=1e-3 * float(weight.std()) + 1e-12) / spread).sqrt()
+    spread = spread.clamp(min=float(spread.quantile(_QUIET_QUANTILE)) + _TINY)
+    least_weight = _LEAST_WEIGHT_SHARE * float(weight.std()) + _TINY
+    smooth = (weight.square().mean(0).sqrt().clamp(min=least_weight) / spread).sqrt()
     smoothed = weight / smooth
-    scale = smoothed.abs().amax(1).clamp(min=1e-12) / _LARGEST_WEIGHT
+    scale = smoothed.abs().amax(1).clamp(min=_TINY) / _LARGEST_WEIGHT
     offset = weight @ shift + (0 if linear.bias is None else linear.bias.detach())
     codes = (smoothed / scale[:, None]).round().T.to(torch.int8).contiguous()
     floats = {"scale": scale, "offset": offset, "shift": shift, "smooth": smooth}
@@ -55,6 +61,9 @@ class Int8Linear(torch.nn.Module):
         self.weight = torch.empty(0)
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        # The kernel reads `shift` and `smooth` for the length of a row, and checks no bounds.
+        if inputs.shape[-1] != len(self.shift):
+            raise RuntimeError(f"an 8-bit layer for {len(self.shift)} inputs was given {inputs.shape[-1]}")
         rows = inputs.reshape(-1, inputs.shape[-1]).contiguous().numpy()
         codes, lows, steps = _round_rows(rows, self.shift, self.smooth)
         (products,) = self.product.run(None, {"rows": codes})

@@ -1,6 +1,7 @@
 """Between a Hugging Face folder, a `Checkpoint` and a torch module."""
 
 import hashlib
+import itertools
 import json
 import os
 from collections import defaultdict
@@ -10,12 +11,19 @@ from typing import Any
 import numpy as np
 import torch
 import transformers
+from torch.nn.modules.module import register_module_module_registration_hook
 from transformers.initialization import no_init_weights
 
 from textstack.base.errors import TextstackError
-from textstack.encoders.checkpoint import Checkpoint, SavedTokenizer, TokenTable
+from textstack.encoders.checkpoint import (
+    LARGEST_FLOAT16,
+    Checkpoint,
+    SavedTokenizer,
+    TokenTable,
+    unusable,
+)
 from textstack.encoders.runtime import int8
-from textstack.encoders.runtime.forward import hidden_states
+from textstack.encoders.runtime.forward import encoder_errors, hidden_states
 
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
@@ -32,13 +40,22 @@ _CALIBRATION = (
 # These settings can name code to fetch and run.
 _CODE_SETTINGS = ("auto_map", "implementation", "quantization_config", "kernel")
 _MOST_ROUNDING_ERROR = 0.3
+"""As a share of the spread of the outputs. Past it, the speed of 8 bits is given up for float32."""
+_MOST_MODULES = 20_000
+"""A layer has some twenty, so only a damaged configuration asks for more."""
+_MOST_BUFFER_VALUES = 1 << 28
+"""In the tables that a model makes for itself, such as positions, whose size no saved weight bounds."""
+_RESERVED_POSITIONS = 2
+"""RoBERTa's positions start at 2."""
 
 
 def device() -> str:
     """Where networks run: TEXTSTACK_DEVICE if it is set, else a GPU if there is one."""
     if chosen := os.environ.get("TEXTSTACK_DEVICE"):
         return chosen
-    return "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    if torch.cuda.is_available():
+        return "cuda"
+    return "mps" if torch.backends.mps.is_available() else "cpu"
 
 
 def describe(folder: Path) -> tuple[int, int, str]:
@@ -61,26 +78,76 @@ def read(folder: Path, name: str, layers: int | None, limit: int, precision: str
     digest = hashlib.sha256(f"{config} {vocabulary.limit}".encode() + vocabulary.definition)
     for array in [*weights.values(), *(part for parts in rounded.values() for part in parts.values())]:
         digest.update(np.ascontiguousarray(array).data)
-    shape = model.config.num_hidden_layers, model.config.hidden_size
-    return Checkpoint(digest.hexdigest(), name, *shape, config, vocabulary, weights, rounded)
+    return Checkpoint(
+        key=digest.hexdigest(),
+        name=name,
+        layers=model.config.num_hidden_layers,
+        width=model.config.hidden_size,
+        config=config,
+        vocabulary=vocabulary,
+        weights=weights,
+        rounded=rounded,
+    )
 
 
 def build(checkpoint: Checkpoint) -> torch.nn.Module:
     """The checkpoint as a frozen module on `device()`."""
+    with encoder_errors():
+        _check_fit(checkpoint, _outline(checkpoint))
+        model = _uninitialised(checkpoint)
+        layer = int8.Int8Linear if device() == "cpu" else int8.restore
+        for path, parts in checkpoint.rounded.items():
+            model.set_submodule(path, layer(parts))
+        weights = {key: torch.tensor(value) for key, value in checkpoint.weights.items()}
+        model.load_state_dict(weights, strict=False)
+    return model.eval().requires_grad_(False).to(device())
+
+
+def _uninitialised(checkpoint: Checkpoint) -> torch.nn.Module:
     with no_init_weights():
         config = _parsed(json.loads(checkpoint.config))
-        model = _encoder(_model_class(config).from_config(config, dtype=torch.float32))
-    layer = int8.Int8Linear if device() == "cpu" else int8.restore
+        return _encoder(_model_class(config).from_config(config, dtype=torch.float32))
+
+
+def _outline(checkpoint: Checkpoint) -> torch.nn.Module:
+    """The module with shapes and no values, so that a damaged configuration cannot use up the memory."""
+    made = itertools.count()
+
+    def count_module(*_: object) -> None:
+        if next(made) > _MOST_MODULES:
+            raise unusable(f"its configuration asks for over {_MOST_MODULES:,} modules")
+
+    with torch.device("meta"), register_module_module_registration_hook(count_module):
+        return _uninitialised(checkpoint)
+
+
+def _check_fit(checkpoint: Checkpoint, model: torch.nn.Module) -> None:
+    """Refuse a checkpoint whose weights are not those of the model that its configuration describes."""
+    if (model.config.num_hidden_layers, model.config.hidden_size) != (checkpoint.layers, checkpoint.width):
+        raise unusable(f"its configuration is not for {checkpoint.layers} layers of width {checkpoint.width}")
+    if sum(buffer.numel() for buffer in model.buffers()) > _MOST_BUFFER_VALUES:
+        raise unusable("its configuration asks for tables that are too large")
     for path, parts in checkpoint.rounded.items():
-        model.set_submodule(path, layer(parts))
-    weights = {key: torch.tensor(value) for key, value in checkpoint.weights.items()}
-    missing = model.load_state_dict(weights, strict=False).missing_keys
-    if lost := [key for key in missing if key.rpartition(".")[0] not in checkpoint.rounded]:
-        raise TextstackError(
-            f"transformers {transformers.__version__} expects the weights {lost[0]}, which the saved encoder "
-            "lacks. Install the version of transformers that trained the model, or train it again."
-        )
-    return model.eval().requires_grad_(False).to(device())
+        linear = model.get_submodule(path)
+        if type(linear) is not torch.nn.Linear or parts["codes"].T.shape != linear.weight.shape:
+            raise unusable(f"its 8-bit weights for {path} do not fit its configuration")
+    for key, wanted in model.state_dict().items():
+        if key.rpartition(".")[0] in checkpoint.rounded:
+            continue
+        if key not in checkpoint.weights:
+            raise TextstackError(
+                f"transformers {transformers.__version__} expects the weights {key}, which the saved encoder "
+                "lacks. Install the version of transformers that trained the model, or train it again."
+            )
+        found = checkpoint.weights[key]
+        if (
+            found.shape != wanted.shape
+            or np.issubdtype(found.dtype, np.floating) != wanted.is_floating_point()
+        ):
+            raise unusable(
+                f"its weights {key} are {found.dtype} {[*found.shape]}, and its configuration needs "
+                f"{wanted.dtype} {[*wanted.shape]}"
+            )
 
 
 def token_table(folder: Path, limit: int, most: int) -> TokenTable:
@@ -93,7 +160,7 @@ def token_table(folder: Path, limit: int, most: int) -> TokenTable:
 
 
 def _half(value: torch.Tensor) -> torch.Tensor:
-    return value.half() if value.is_floating_point() and value.abs().max() < 6e4 else value
+    return value.half() if value.is_floating_point() and value.abs().max() < LARGEST_FLOAT16 else value
 
 
 def _parsed(settings: dict[str, Any]) -> Any:
@@ -158,9 +225,10 @@ def _pretrained(folder: Path, layers: int | None, limit: int) -> tuple[torch.nn.
         raise TextstackError(
             f"The encoder in {folder} cannot be loaded: {reason}. Choose another --encoder."
         ) from None
-    # RoBERTa's positions start at 2.
-    positions = getattr(config, "max_position_embeddings", limit + 2) - 2
-    limit = min(limit, tokenizer.model_max_length, positions if positions > 0 else limit)
+    limit = min(limit, tokenizer.model_max_length)
+    positions = getattr(config, "max_position_embeddings", 0) - _RESERVED_POSITIONS
+    if positions > 0:
+        limit = min(limit, positions)
     return _encoder(model).eval().requires_grad_(False), SavedTokenizer(definition, limit)
 
 
@@ -186,11 +254,12 @@ def _rounded(model: torch.nn.Module, vocabulary: SavedTokenizer) -> dict[str, di
     try:
         for path, parts in rounded.items():
             model.set_submodule(path, int8.Int8Linear(parts))
-        alone, together = outputs(), hidden_states(model, [texts[0]] * 3)[-1][2]
+        alone = outputs()
+        last_of_batch = hidden_states(model, [texts[0]] * 3)[-1][-1]
     except (AttributeError, RuntimeError):
         return {}
     finally:
         for path, layer in linears.items():
             model.set_submodule(path, layer)
     close = (alone - exact).norm() < _MOST_ROUNDING_ERROR * (exact - exact.mean(0)).norm()
-    return rounded if close and torch.equal(alone[: len(together)], together) else {}
+    return rounded if close and torch.equal(alone[: len(last_of_batch)], last_of_batch) else {}

@@ -9,20 +9,23 @@ import numpy as np
 import torch
 
 from textstack.base.progress import Deadline
-from textstack.encoders.checkpoint import Checkpoint, Tokens, lengths
-from textstack.encoders.runtime.forward import equal_batches, hidden_states
+from textstack.encoders.checkpoint import LARGEST_FLOAT16, Checkpoint, Tokens, lengths
+from textstack.encoders.runtime.forward import encoder_errors, equal_batches, hidden_states
 from textstack.encoders.runtime.loading import build, device
 
 _CPU_TOKENS = 384
+"""In a batch. Larger batches make fewer calls, but share out less evenly between threads."""
 _GPU_TOKENS = 16384
-_LARGEST_HALF = 6e4
+"""In a batch. Larger batches keep a GPU busier, and take more of its memory."""
 
 
 @lru_cache(maxsize=2)
 def _model(checkpoint: Checkpoint) -> torch.nn.Module:
+    """Two are kept, because the frozen member may read two encoders."""
     model = build(checkpoint)
     # The first call installs hooks and compiles kernels, which must not happen on two threads at once.
-    hidden_states(model, checkpoint.vocabulary.tokens(["a"]))
+    with encoder_errors():
+        hidden_states(model, checkpoint.vocabulary.tokens(["a"]))
     return model
 
 
@@ -38,9 +41,9 @@ def encode(
         states = hidden_states(model, texts)
         sides = torch.from_numpy(np.stack([text[2] for text in texts])).to(states[0].device)
         taps = [unmatched(states[tap], sides) if joined else states[tap].mean(1) for tap in checkpoint.taps]
-        return batch, torch.stack(taps, 1).clamp(-_LARGEST_HALF, _LARGEST_HALF).half().cpu().numpy()
+        return batch, torch.stack(taps, 1).clamp(-LARGEST_FLOAT16, LARGEST_FLOAT16).half().cpu().numpy()
 
-    with ThreadPoolExecutor(threads if on_cpu else 1) as pool:
+    with encoder_errors(), ThreadPoolExecutor(threads if on_cpu else 1) as pool:
         yield from pool.map(pooled, equal_batches(lengths(tokens), _CPU_TOKENS if on_cpu else _GPU_TOKENS))
 
 
@@ -61,9 +64,9 @@ def unmatched(states: torch.Tensor, sides: torch.Tensor) -> torch.Tensor:
     the two texts' mean, largest and total miss.
     """
     directions = torch.nn.functional.normalize(states, dim=2)
-    member = torch.stack([sides == 0, sides == 1], 1).to(states.dtype)
-    opposite = member.mT @ member.flip(1)
-    miss = member * (1 - (directions @ directions.mT * opposite).amax(2))[:, None]
+    in_text = torch.stack([sides == 0, sides == 1], 1).to(states.dtype)
+    opposite = in_text.mT @ in_text.flip(1)
+    miss = in_text * (1 - (directions @ directions.mT * opposite).amax(2))[:, None]
     vector = torch.nn.functional.normalize((miss.sum(1)[:, :, None] * states).sum(1), dim=1)
-    figures = torch.stack([miss.sum(2) / member.sum(2).clamp(min=1), miss.amax(2), miss.sum(2)], 1)
+    figures = torch.stack([miss.sum(2) / in_text.sum(2).clamp(min=1), miss.amax(2), miss.sum(2)], 1)
     return torch.cat([vector, figures.amin(2), figures.amax(2)], 1)

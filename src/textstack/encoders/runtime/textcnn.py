@@ -6,12 +6,15 @@ from typing import Any
 import numpy as np
 import torch
 
+from textstack.encoders.cnn_shapes import WINDOWS
 from textstack.encoders.runtime import descent
 from textstack.encoders.runtime.loading import device
 from textstack.encoders.training_plan import FoldResult, TrainingPlan
 
-_WINDOWS = (1, 2, 3, 4)
 _DROPOUT = 0.4
+"""The share of pooled responses left out at each step. More resists overfitting, but learns more slowly."""
+_SHARED_VALUE = 4.0
+"""Of the channel that marks a shared token. Larger gives it more say against the many of unit spread."""
 _TABLE_RATE = 5.0
 """A token's vector is seen in few batches, so it moves this many times faster than the filters."""
 
@@ -36,16 +39,16 @@ class Convolutions(descent.TorchNetwork):
             torch.zeros(tuned + 1, table.shape[1]), freeze=False, padding_idx=tuned
         )
         self.filters = torch.nn.ModuleList(
-            torch.nn.Linear(table.shape[1] + 1, filters * sum(_WINDOWS)) for _ in columns
+            torch.nn.Linear(table.shape[1] + 1, filters * sum(WINDOWS)) for _ in columns
         )
-        self.head = torch.nn.Linear(len(columns) * len(_WINDOWS) * filters, width)
+        self.head = torch.nn.Linear(len(columns) * len(WINDOWS) * filters, width)
         self.to(device())
 
-    def forward(self, rows: np.ndarray, noise: torch.Generator | None) -> torch.Tensor:
+    def forward(self, rows: np.ndarray, dropout: torch.Generator | None) -> torch.Tensor:
         ids = [self._padded([column[row] for row in rows]) for column in self.columns]
         pooled = torch.cat([self._pooled(number, ids) for number in range(len(ids))], dim=1)
-        if noise is not None:
-            kept = torch.rand(pooled.shape, generator=noise) > _DROPOUT
+        if dropout is not None:
+            kept = torch.rand(pooled.shape, generator=dropout) > _DROPOUT
             pooled = pooled * kept.to(pooled.device) / (1 - _DROPOUT)
         return self.head(pooled)
 
@@ -67,10 +70,13 @@ class Convolutions(descent.TorchNetwork):
             shared |= (own[:, :, None] == other[:, None]).any(2, keepdim=True)
         vectors = self.table[own] + self.shifts(own.clamp(max=self.shifts.padding_idx))
         # One product gives every filter's response at every offset, and shifted sums make the windows.
-        responses = self.filters[number](torch.cat([vectors, 4.0 * shared], dim=2)) * real
-        padded = torch.nn.functional.pad(responses, (0, 0, 0, max(_WINDOWS) - 1))
-        offsets, length = iter(padded.chunk(sum(_WINDOWS), dim=2)), own.shape[1]
-        windows = [sum(next(offsets)[:, at : at + length] for at in range(size)) for size in _WINDOWS]
+        responses = self.filters[number](torch.cat([vectors, _SHARED_VALUE * shared], dim=2)) * real
+        padded = torch.nn.functional.pad(responses, (0, 0, 0, max(WINDOWS) - 1))
+        by_offset = padded.chunk(sum(WINDOWS), dim=2)
+        length, first, windows = own.shape[1], 0, []
+        for size in WINDOWS:
+            windows.append(sum(by_offset[first + at][:, at : at + length] for at in range(size)))
+            first += size
         return (torch.cat(windows, dim=2) * real).max(1).values.relu()
 
 

@@ -16,6 +16,9 @@ from textstack.features.store import Features, Layout
 _POOLING_VERSION = 1
 """Part of every cache key. Raise it when `encoders.runtime.pooling` computes something else."""
 _TEXTS_PER_WRITE = 1000
+"""Writing more often loses less work to a crash, and costs more transactions."""
+_TRUNCATED_TO_WARN = 0.05
+"""Up to this share of the rows, truncation is only noted: most tables have a few long texts."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,8 +36,8 @@ class Distinct:
 
 
 @dataclass(frozen=True)
-class Watch:
-    """Where progress goes and when to stop. All watches are equal, since they do not change a feature."""
+class Monitor:
+    """Where progress goes and when to stop. All are equal as cache keys: none changes a feature."""
 
     reporter: Reporter = field(default_factory=Reporter, compare=False)
     deadline: Deadline = field(default_factory=Deadline, compare=False)
@@ -53,9 +56,19 @@ class Embedding(Stored):
     def check_use(self, layout: Layout) -> None:
         layout.require_texts(*self.columns)
 
-    def vectors(self, features: Features, watch: Watch | None = None) -> Distinct:
+    @property
+    def joined(self) -> bool:
+        return len(self.columns) == 2
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Of one text's vectors: the taps, and the values at each."""
+        figures = ALIGNMENTS if self.joined else 0
+        return len(self.checkpoint.taps), self.checkpoint.width + figures
+
+    def vectors(self, features: Features, monitor: Monitor | None = None) -> Distinct:
         """float16 `[texts, taps, values]`: the mean token of each tapped layer, or `pooling.unmatched`."""
-        return features.get(_vectors, self, watch or Watch())
+        return features.get(_vectors, self, monitor or Monitor())
 
     def texts(self, features: Features, skip_cached: bool) -> list[Tokens]:
         """The texts that `vectors` would have to encode."""
@@ -68,7 +81,12 @@ class Embedding(Stored):
         return cache_keys(f"{_POOLING_VERSION} {self.checkpoint.key} {len(self.columns)}", texts)
 
 
-def tokenized(features: Features, vocabulary: SavedTokenizer, columns: tuple[str, ...]) -> Distinct:
+def computed_embeddings(features: Features) -> list[Embedding]:
+    """Those whose vectors the table already has, the earliest first."""
+    return [embedding for embedding, _ in features.computed(_vectors)]
+
+
+def tokenized(features: Features, tokenizer: SavedTokenizer, columns: tuple[str, ...]) -> Distinct:
     """The `Tokens` of one column, or of two joined. A symmetric pair is read in sorted order, so that
     swapping its texts changes nothing."""
     rows: list[TextOrPair] = features.column(columns[0]).to_list()
@@ -78,28 +96,30 @@ def tokenized(features: Features, vocabulary: SavedTokenizer, columns: tuple[str
             rows = [(min(row), max(row)) for row in rows]
     numbers: dict[TextOrPair, int] = {}
     index = np.array([numbers.setdefault(row, len(numbers)) for row in rows], np.int64)
-    return Distinct(np.fromiter(vocabulary.tokens(list(numbers)), object, len(numbers)), index)
+    return Distinct(np.fromiter(tokenizer.tokens(list(numbers)), object, len(numbers)), index)
 
 
-def say_truncated(
-    reporter: Reporter, vocabulary: SavedTokenizer, texts: Distinct, columns: tuple[str, ...]
+def report_truncation(
+    reporter: Reporter, tokenizer: SavedTokenizer, texts: Distinct, columns: tuple[str, ...]
 ) -> None:
-    cut = int((lengths(texts.values) >= vocabulary.limit)[texts.index].sum())
+    cut = int((lengths(texts.values) >= tokenizer.limit)[texts.index].sum())
     if cut:
-        say: Callable[[str], None] = reporter.warn if cut > 0.05 * len(texts.index) else reporter.note
-        say(
+        report: Callable[[str], None] = (
+            reporter.warn if cut > _TRUNCATED_TO_WARN * len(texts.index) else reporter.note
+        )
+        report(
             f"{' + '.join(columns)}: {cut:,} of {len(texts.index):,} rows reach the limit of "
-            f"{vocabulary.limit} tokens, and are truncated there."
+            f"{tokenizer.limit} tokens, and are truncated there."
         )
 
 
-def _vectors(features: Features, view: Embedding, watch: Watch) -> Distinct:
-    checkpoint, joined = view.checkpoint, len(view.columns) == 2
-    rows = tokenized(features, checkpoint.vocabulary, view.columns)
-    say_truncated(watch.reporter, checkpoint.vocabulary, rows, view.columns)
+def _vectors(features: Features, embedding: Embedding, monitor: Monitor) -> Distinct:
+    checkpoint = embedding.checkpoint
+    rows = tokenized(features, checkpoint.vocabulary, embedding.columns)
+    report_truncation(monitor.reporter, checkpoint.vocabulary, rows, embedding.columns)
     texts = list(rows.values)
-    vectors = np.empty((len(texts), len(checkpoint.taps), checkpoint.width + ALIGNMENTS * joined), np.float16)
-    keys, missing = view._keys(texts), np.ones(len(texts), bool)
+    vectors = np.empty((len(texts), *embedding.shape), np.float16)
+    keys, missing = embedding._keys(texts), np.ones(len(texts), bool)
     with closing(Cache(features.training)) as cache:
         for position, vector in cache.read(keys):
             vectors[position], missing[position] = vector.reshape(vectors.shape[1:]), False
@@ -111,8 +131,9 @@ def _vectors(features: Features, view: Embedding, watch: Watch) -> Distinct:
             unsaved.clear()
 
         def receive(batch: tuple[np.ndarray, np.ndarray]) -> None:
-            positions = todo[batch[0]]
-            vectors[positions] = batch[1]
+            among_todo, encoded = batch
+            positions = todo[among_todo]
+            vectors[positions] = encoded
             advance(int(sizes[positions].sum()))
             unsaved.extend(positions)
             if len(unsaved) >= _TEXTS_PER_WRITE:
@@ -120,14 +141,21 @@ def _vectors(features: Features, view: Embedding, watch: Watch) -> Distinct:
 
         if len(todo):
             sizes = lengths(texts)
-            work = [texts[position] for position in todo], joined, features.workers.threads, watch.deadline
-            with watch.reporter.task(
-                f"Encoding {' + '.join(view.columns)}", int(sizes[todo].sum())
-            ) as advance:
+            tokens, threads = [texts[position] for position in todo], features.workers.threads
+            title = f"Encoding {' + '.join(embedding.columns)}"
+            with monitor.reporter.task(title, int(sizes[todo].sum())) as advance:
                 try:
-                    process.call("pooling:encode", checkpoint, *work, each=receive)
+                    process.call(
+                        "pooling:encode",
+                        checkpoint,
+                        tokens,
+                        embedding.joined,
+                        threads,
+                        monitor.deadline,
+                        each=receive,
+                    )
                 finally:
                     save()
         if cache.problem:
-            watch.reporter.warn(cache.problem)
+            monitor.reporter.warn(cache.problem)
     return Distinct(vectors, rows.index)

@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from textstack.base.stored import Stored
-from textstack.encoders.checkpoint import TokenTable
+from textstack.base.stored import Stored, require, require_array
+from textstack.encoders.checkpoint import TokenTable, require_known_tokens
 from textstack.features.dense.embeddings import tokenized
 from textstack.features.segment import words
 from textstack.features.store import Features
@@ -22,6 +22,11 @@ class WordTable(Stored):
     vectors: np.ndarray
     """float16 `[words, dimensions]`"""
 
+    def check(self) -> None:
+        count = self.words.decode().count("\n") + 1
+        require_array("vectors", self.vectors, np.float16, count, None)
+        require(self.vectors.size, "at least one dimension")
+
     @cached_property
     def numbers(self) -> dict[str, int]:
         return {word: number for number, word in enumerate(self.words.decode().split("\n"))}
@@ -30,7 +35,10 @@ class WordTable(Stored):
 def positions(features: Features, table: TokenTable | WordTable, column: str) -> Sequence[np.ndarray]:
     """For each row, the rows of `table.vectors` for its tokens, or for those of its words that have one."""
     if isinstance(table, TokenTable):
-        return [tokens[0] for tokens in features.get(tokenized, table.vocabulary, (column,)).each()]
+        ids = [tokens[0] for tokens in features.get(tokenized, table.vocabulary, (column,)).each()]
+        if ids:
+            require_known_tokens(int(np.concatenate(ids).max()), len(table.vectors))
+        return ids
     rows = features.get(words, column).to_list()
     return [
         np.array([table.numbers[word] for word in row if word in table.numbers], np.int32) for row in rows

@@ -8,9 +8,11 @@ import numpy as np
 
 from textstack.base.errors import TextstackError
 from textstack.base.progress import Deadline
+from textstack.encoders.checkpoint import LARGEST_FLOAT16
 from textstack.features.dense.vectors import WordTable
 
 _COMMON_WORDS = 100_000
+"""Kept even if training has not met them. More words cover more of new texts, in a larger model."""
 _FORMAT = "Each line must be a word and its numbers, as in a .vec or .txt file; a .bin file will not do."
 
 
@@ -26,7 +28,8 @@ def read_vectors(path: Path, wanted: Container[str], deadline: Deadline) -> Word
             for number, line in enumerate(lines, 1):
                 deadline.check()
                 word, _, rest = line.rstrip().partition(" ")
-                if not line.strip() or (number == 1 and word.isdecimal() and rest.isdecimal()):
+                is_header = number == 1 and word.isdecimal() and rest.isdecimal()
+                if is_header or not line.strip():
                     continue
                 size = size or len(rest.split())
                 word = unicodedata.normalize("NFKC", word).lower()
@@ -37,7 +40,7 @@ def read_vectors(path: Path, wanted: Container[str], deadline: Deadline) -> Word
                 if len(values) > size and not _is_number(values[0]):
                     continue
                 found[word] = np.array(values, np.float32)
-                if not size or len(values) != size or not (np.abs(found[word]) < 6e4).all():
+                if not size or len(values) != size or not (np.abs(found[word]) < LARGEST_FLOAT16).all():
                     raise ValueError
     except OSError as error:
         raise TextstackError(f"Cannot read the word vectors {path}: {error.strerror}.") from error

@@ -14,6 +14,11 @@ from textstack.features.text import mix
 from textstack.kernels.compile import kernel
 
 _BINS = 16
+"""Quantiles of a number. More follow it more closely, with fewer rows in each to learn from."""
+_FINE_BINS_A_COARSE = 4
+"""The coarse bins let neighbouring fine ones share what they learn."""
+_RATIO_BINS, _BINS_A_DOUBLING = 10, 2
+"""For an overlap's ratios and its counts. As with `_BINS`, finer bins each hold fewer rows."""
 
 
 def _as_keys(values: np.ndarray) -> Sparse:
@@ -52,8 +57,9 @@ class Cells(Stored):
     def keys(self, features: Features) -> Sparse:
         cells = [features.get(category_hashes, column) for column in features.layout.categories]
         for values, edges in zip(features.get(measures).T, self.edges, strict=True):
+            # A missing value has a bin of its own, after the last.
             fine = np.where(np.isnan(values), _BINS, np.searchsorted(edges, values))
-            cells += [fine, fine // 4]
+            cells += [fine, fine // _FINE_BINS_A_COARSE]
         return _as_keys(np.column_stack(cells))
 
 
@@ -84,6 +90,6 @@ class OverlapBins(Stored):
 
     def keys(self, features: Features) -> Sparse:
         found = features.get(overlaps, self.pair, self.unit, self.longest)
-        bins = found * 10
-        bins[..., :COUNTS] = np.log2(1 + found[..., :COUNTS]) * 2
+        bins = found * _RATIO_BINS
+        bins[..., :COUNTS] = np.log2(1 + found[..., :COUNTS]) * _BINS_A_DOUBLING
         return _as_keys(bins.reshape(len(bins), bins.shape[1] * bins.shape[2]))

@@ -13,11 +13,14 @@ from textstack.kernels.compile import kernel, subkernel
 
 Unit = Literal["chars", "words"]
 GramSettings = tuple[bool, int, int]
-"""`Grams` as kernels take them: whether the unit is words, `longest` and `gap`."""
+"""`Grams` as kernels take them: whether the unit is words, `longest`, and the most words skipped."""
 
 SIZE = 7
 """A key is 29 bits of hash, above 3 bits that hold the size of its n-gram."""
 EMPTY = -1
+"""A slot of a hash table that holds nothing."""
+_FEWEST_SLOTS, _SLOTS_A_KEY = 4096, 4
+"""An emptier table has fewer collisions, and takes more of the CPU's cache."""
 _LONGEST = SIZE - 1
 """The size `SIZE` itself marks a pair of words with skipped words between them."""
 _MOST_SKIPPED = 6
@@ -83,12 +86,12 @@ def word_sequences(features: Features, column: str) -> Sparse:
 
 
 def count_points(
-    features: Features, text: Texts, words: bool, longest: int, gap: int = 0, distinct: bool = True
+    features: Features, text: Texts, words: bool, longest: int, skip: int = 0, distinct: bool = True
 ) -> Sparse:
     def fill(rows: slice, out: Sparse) -> None:
-        _count(text[rows].arrays, (words, longest, gap), distinct, out.arrays)
+        _count(text[rows].arrays, (words, longest, skip), distinct, out.arrays)
 
-    return fill_rows(features.workers, text.lengths * (longest + gap), np.uint8, fill)
+    return fill_rows(features.workers, text.lengths * (longest + skip), np.uint8, fill)
 
 
 @subkernel
@@ -103,8 +106,8 @@ def slot_table(most: int) -> np.ndarray:
 @subkernel
 def slot_mask(keys: int) -> int:
     """One less than the number of slots to use for a row, so that short rows stay in the cache."""
-    size = 4096
-    while size < 4 * keys:
+    size = _FEWEST_SLOTS
+    while size < _SLOTS_A_KEY * keys:
         size *= 2
     return size - 1
 
@@ -145,13 +148,14 @@ def next_word(points: np.ndarray, after: int) -> tuple[int, int, np.uint64]:
 
 @subkernel
 def gram_key(state: np.uint64, size: int) -> np.uint32:
+    """The top 29 bits of the hash, above the size."""
     return np.uint32((mix(state, np.uint64(size)) >> np.uint64(35) << np.uint64(3)) | np.uint64(size))
 
 
 @kernel
 def _emit(points: np.ndarray, recipe: GramSettings, keys: np.ndarray, spans: np.ndarray) -> int:
     """Write the key of every n-gram of one text, and its span if `spans` has room. Returns their number."""
-    words, longest, gap = recipe
+    words, longest, skip = recipe
     found = 0
     locate = len(spans) > 0
     if not words:
@@ -174,7 +178,7 @@ def _emit(points: np.ndarray, recipe: GramSettings, keys: np.ndarray, spans: np.
     while end < len(points) - 1:
         start, end, state = next_word(points, end)
         hashes[word], begins[word] = state, start
-        for back in range(min(longest + gap, word + 1)):
+        for back in range(min(longest + skip, word + 1)):
             earlier = np.uint64(hashes[word - back])
             if back >= longest:
                 keys[found] = gram_key(mix(np.uint64(hashes[word]), earlier), SIZE)
@@ -201,18 +205,18 @@ def count_row(
     for entry in range(np.uint64(found)):
         key = np.uint64(keys[entry])
         slot = (key >> np.uint64(3)) & mask
-        held = np.uint64(slots[slot] - EMPTY)
+        content = np.uint64(slots[slot] - EMPTY)
         # Whether a key is new cannot be predicted, so only a collision takes a branch.
-        while min(held, (held >> half) ^ key):
+        while min(content, (content >> half) ^ key):
             slot = (slot + np.uint64(1)) & mask
-            held = np.uint64(slots[slot] - EMPTY)
-        slots[slot] = held | (key << half)
+            content = np.uint64(slots[slot] - EMPTY)
+        slots[slot] = content | (key << half)
         keys[size] = slot
-        size += np.uint64(held == 0)
+        size += np.uint64(content == 0)
     for entry in range(size):
         slot = keys[entry]
-        held, slots[slot] = np.uint64(slots[slot] - EMPTY), EMPTY
-        keys[entry], counts[entry] = held >> half, min(np.uint32(held), 255)
+        content, slots[slot] = np.uint64(slots[slot] - EMPTY), EMPTY
+        keys[entry], counts[entry] = content >> half, min(np.uint32(content), 255)
     return np.int64(size)  # type: ignore[return-value]
 
 
@@ -223,7 +227,8 @@ def _count(
     """Write each text's keys in order of appearance: if `distinct`, each once and with its count."""
     text_starts, text_stops, points = text
     starts, stops, keys, counts = out
-    slots = slot_table(longest_row(text_starts, text_stops) * (recipe[1] + recipe[2]))
+    _, longest, skip = recipe
+    slots = slot_table(longest_row(text_starts, text_stops) * (longest + skip))
     size = starts[0]
     for row in range(len(starts)):
         starts[row], own = size, points[text_starts[row] : text_stops[row]]

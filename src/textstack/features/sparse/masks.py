@@ -19,6 +19,9 @@ from textstack.features.text import CODE, Texts
 from textstack.kernels.compile import kernel
 
 _LONGEST = 3
+"""Words in an n-gram: enough for a masked word with a neighbour on each side."""
+_PADDING = _LONGEST - 1
+"""Zeros before, between and after a row's masked texts, so that no n-gram reaches into two of them."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,8 @@ def _masked_keys(features: Features, source: Masked) -> Sparse:
     pair = source.pair
     first, second = (features.get(word_sequences, column) for column in (pair.first, pair.second))
     shared = Compared(pair, "shared", "words", 1).keys(features)
-    lengths = 2 * (first.lengths + second.lengths) + 5 * (_LONGEST - 1)
+    # Each text is written twice, and four texts have five stretches of padding around them.
+    lengths = 2 * (first.lengths + second.lengths) + 5 * _PADDING
     stops = np.cumsum(lengths)
     masked = Texts(np.zeros(int(lengths.sum()), np.int32), stops - lengths, stops)
     _mask((first.arrays, second.arrays), shared.arrays, pair.symmetric, masked.starts, masked.points)
@@ -57,21 +61,20 @@ def _mask(
     starts: np.ndarray,
     points: np.ndarray,
 ) -> None:
-    """Write each row's four masked texts with one point a word, to be counted like characters.
-
-    The zeros left between them are too many for an n-gram to reach from one text into the next.
-    """
-    slots = slot_table(longest_row(shared[0], shared[1]))
+    """Write each row's four masked texts with one point a word, to be counted like characters."""
+    shared_starts, shared_stops, shared_keys, _ = shared
+    slots = slot_table(longest_row(shared_starts, shared_stops))
     for row in range(len(starts)):
-        start, stop = shared[0][row], shared[1][row]
-        mask = hold_keys(slots, shared[2], start, stop)
-        position = starts[row] + _LONGEST - 1
+        start, stop = shared_starts[row], shared_stops[row]
+        mask = hold_keys(slots, shared_keys, start, stop)
+        position = starts[row] + _PADDING
         for side in range(2):
-            words = sides[side][2][sides[side][0][row] : sides[side][1][row]]
+            word_starts, word_stops, word_keys, _ = sides[side]
+            words = word_keys[word_starts[row] : word_stops[row]]
             salt = 1 if symmetric else 1 + 2 * side
-            after = len(words) + _LONGEST - 1
+            after = len(words) + _PADDING
             for word in range(len(words)):
-                both = slots[find_slot(slots, mask, shared[2], start, words[word])] >= start
+                both = slots[find_slot(slots, mask, shared_keys, start, words[word])] >= start
                 code = np.int64(words[word]) >> 3
                 points[position + word] = (salt + (0 if both else code)) & CODE
                 points[position + after + word] = (salt + 1 + (code if both else 0)) & CODE

@@ -25,9 +25,12 @@ Lookup = tuple[int, np.ndarray, np.ndarray]
 
 MOST_COLUMNS = 1 << 21
 """Bounds a model's size. Past it, the rarest n-grams are left out."""
+MIN_ROWS = 2
+"""A key that only one row has cannot carry anything from one row to another."""
 _FEWEST_BITS, _MOST_BITS = 18, 23
 """More buckets mean fewer collisions, but a larger index, less of which stays in the CPU's cache."""
 _SUBLINEAR = (1 + np.log(np.maximum(np.arange(256), 1))).astype(np.float32)
+"""1 + log count, for each count that a byte can hold."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,7 @@ class Block(Stored):
 
     @cached_property
     def lookup(self) -> Lookup:
+        # One word of the index for every 32 buckets.
         index = np.zeros(1 << (self.bits - 5), np.int64)
         _index_buckets(self.buckets, index)
         return 32 - self.bits, index, self.idf.astype(np.float32)
@@ -113,7 +117,7 @@ class Vocabulary(Stored):
 
 
 def learn_vocabulary(
-    features: Features, view: View, min_rows: int = 2, most: int = MOST_COLUMNS
+    features: Features, view: View, min_rows: int = MIN_ROWS, most: int = MOST_COLUMNS
 ) -> Vocabulary:
     """The keys that at least `min_rows` rows have: about `most` of the commonest, if there are more."""
     sources = view.sources(features)
@@ -125,6 +129,7 @@ def learn_vocabulary(
 
 
 def learn_block(source: KeySource, keys: Sparse, min_rows: int, most: int) -> Block:
+    # About as many buckets as there are entries.
     bits = int(np.clip(int(keys.lengths.sum()).bit_length() - 1, _FEWEST_BITS, _MOST_BITS))
     frequencies = np.zeros(1 << bits, np.uint32)
     _count_buckets(keys.arrays, 32 - bits, frequencies)
@@ -190,6 +195,7 @@ def _find_columns(keys: np.ndarray, lookup: Lookup, columns: np.ndarray) -> None
         bucket = keys[entry] >> np.uint32(shift)
         word, bit = index[np.uint64(bucket >> 5)], np.int64(bucket & 31)
         column = (word >> 32) + count_bits(word & ((1 << bit) - 1))
+        # `column` if the bucket's bit is set, else `len(idf)`.
         columns[entry] = len(idf) + ((word >> bit) & 1) * (column - len(idf))
 
 

@@ -22,9 +22,21 @@ from textstack.features.text import texts
 from textstack.kernels.compile import kernel
 
 MOST_PAIRS = 3
-_SAMPLE = 1000
+"""Each pair adds features to most members, and the possible pairs grow as the square of the columns."""
+_SAMPLE_ROWS = 1000
+"""For finding pairs. More would find fainter ones, and take longer."""
+_FEWEST_FILLED = 8
+"""Rows that have both texts. Fewer give no usable standard error."""
+_LEAST_EXCESS, _STANDARD_ERRORS = 0.01, 3
+"""A pair's Jaccard index within rows must pass that across rows by both: enough to matter, and not luck."""
+_SYMMETRIC_LENGTH_RATIO, _SYMMETRIC_OVERLAP = 1.16, 0.75
+"""Looser bounds find more symmetric pairs, and wrongly hide the order of more that are not."""
+_UNEVEN_LENGTH_RATIO = 8
+"""Past this, nearly all of the longer text is unshared, whatever the shorter one says."""
 _SIZES = 3
+"""The sizes of n-gram whose overlap is measured. Each adds six features."""
 COUNTS = 3
+"""Of the figures of one overlap, this many are counts, and as many more are ratios."""
 SECOND = 0x5BD1E990
 """Turns a key into another of the same size, to tell the second text's n-grams from the first's."""
 
@@ -79,16 +91,18 @@ def _split_keys(
 ) -> None:
     """Write each row's intersection, or its symmetric difference with the second's keys salted."""
     starts, stops, keys, counts = out
-    most, size = longest_row(first[0], first[1]), starts[0]
+    first_starts, first_stops, first_keys, _ = first
+    second_starts, second_stops, second_keys, _ = second
+    most, size = longest_row(first_starts, first_stops), starts[0]
     slots, matched = slot_table(most), np.empty(most, np.uint8)
     for row in range(len(starts)):
-        start, stop = first[0][row], first[1][row]
-        mask = hold_keys(slots, first[2], start, stop)
+        start, stop = first_starts[row], first_stops[row]
+        mask = hold_keys(slots, first_keys, start, stop)
         for entry in range(start, stop):
             matched[entry - start] = False
         starts[row] = size
-        for key in second[2][second[0][row] : second[1][row]]:
-            entry = slots[find_slot(slots, mask, first[2], start, key)]
+        for key in second_keys[second_starts[row] : second_stops[row]]:
+            entry = slots[find_slot(slots, mask, first_keys, start, key)]
             if entry >= start:
                 matched[entry - start] = True
             elif not shared:
@@ -96,7 +110,7 @@ def _split_keys(
                 size += 1
         for entry in range(start, stop):
             if matched[entry - start] == shared:
-                keys[size], counts[size] = first[2][entry], 1
+                keys[size], counts[size] = first_keys[entry], 1
                 size += 1
         stops[row] = size
 
@@ -116,6 +130,7 @@ def overlaps(features: Features, pair: Pair, unit: Unit, longest: int) -> np.nda
 
 @kernel
 def _measure_overlaps(sides: tuple[tuple[np.ndarray, ...], ...], symmetric: bool, found: np.ndarray) -> None:
+    """Fill `found` as `overlaps` describes, from the keys that are shared, the first's and the second's."""
     for row in range(len(found)):
         for side in range(COUNTS):
             starts, stops, keys, _ = sides[side]
@@ -136,26 +151,27 @@ def find_pairs(features: Features) -> tuple[Pair, ...]:
     """The text columns that have more in common within a row than across rows, the closest first."""
     if len(features.layout.texts) < 2:
         return ()
-    rows = np.sort(np.random.default_rng(0).permutation(len(features))[:_SAMPLE])
+    rows = np.sort(np.random.default_rng(0).permutation(len(features))[:_SAMPLE_ROWS])
     sample = Features(features.frame[rows], features.layout, features.workers)
     words = {column: Grams(column, "words", 2).keys(sample) for column in features.layout.texts}
     found = []
     for first, second in combinations(words, 2):
         filled = np.flatnonzero((words[first].lengths > 0) & (words[second].lengths > 0))
-        if len(filled) < 8:
+        if len(filled) < _FEWEST_FILLED:
             continue
         left, right = words[first][filled], words[second][filled]
         within = _jaccard(sample, left, right)
         moved = np.roll(np.arange(len(filled)), len(filled) // 2)
         across = _jaccard(sample, left, right[moved])
         excess = within - across
-        if excess.mean() > max(0.01, 3 * excess.std() / np.sqrt(len(filled))):
-            lengths = [np.log(sample.get(texts, column).lengths[filled]).mean() for column in (first, second)]
-            ratio = float(np.exp(abs(lengths[0] - lengths[1])))
-            # Symmetric columns are as long, and as close to each other's texts as to their own.
-            own = _jaccard(sample, left, left[moved])
-            symmetric = bool(ratio < 1.16 and across.mean() >= 0.75 * own.mean())
-            found.append((excess.mean(), Pair(first, second, symmetric, uneven=ratio > 8)))
+        if excess.mean() <= max(_LEAST_EXCESS, _STANDARD_ERRORS * excess.std() / np.sqrt(len(filled))):
+            continue
+        lengths = [np.log(sample.get(texts, column).lengths[filled]).mean() for column in (first, second)]
+        ratio = float(np.exp(abs(lengths[0] - lengths[1])))
+        # Symmetric columns are as long, and as close to each other's texts as to their own.
+        own = _jaccard(sample, left, left[moved])
+        symmetric = bool(ratio < _SYMMETRIC_LENGTH_RATIO and across.mean() >= _SYMMETRIC_OVERLAP * own.mean())
+        found.append((excess.mean(), Pair(first, second, symmetric, uneven=ratio > _UNEVEN_LENGTH_RATIO)))
     return tuple(pair for _, pair in sorted(found, key=lambda item: -item[0])[:MOST_PAIRS])
 
 

@@ -10,14 +10,16 @@ from textstack.base.workers import Workers
 from textstack.kernels.compile import subkernel
 
 ALL = slice(None)
+_ENTRIES_AT_ONCE = 1 << 20
+"""In pickling. Compacting needs several integers of scratch memory for each entry."""
 
 
 @dataclass(frozen=True, eq=False)
 class Sparse:
     """Row `i` is `indices[starts[i]:stops[i]]` and the same slice of `values`.
 
-    Unlike CSR, there may be gaps between rows. So threads write without a second copy, and choosing rows
-    copies no entries.
+    Unlike CSR, there may be unused room between rows. So threads write without a second copy, and choosing
+    rows copies no entries.
     """
 
     starts: np.ndarray
@@ -29,10 +31,10 @@ class Sparse:
     width: int = 1 << 32
 
     @staticmethod
-    def empty(rows: int, kind: type) -> "Sparse":
+    def empty(rows: int, dtype: type) -> "Sparse":
         """Rows with no entries and no columns."""
         none = np.zeros(rows, np.int64)
-        return Sparse(none, none, np.empty(0, np.uint32), np.empty(0, kind), 0)
+        return Sparse(none, none, np.empty(0, np.uint32), np.empty(0, dtype), 0)
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -52,7 +54,7 @@ class Sparse:
         return self.starts, self.stops, self.indices, self.values
 
     def compact(self) -> "Sparse":
-        """The same rows with no gaps."""
+        """The same rows with no room between them."""
         lengths = self.lengths
         stops = np.cumsum(lengths)
         starts = stops - lengths
@@ -60,10 +62,11 @@ class Sparse:
         return Sparse(starts, stops, self.indices[entries], self.values[entries], self.width)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Without the gaps, which hold other rows or uninitialised memory. In parts, to spare memory."""
-        step = max(1, len(self) * (1 << 20) // max(1, int(self.lengths.sum())))
+        """Without the room between rows, which holds other rows or uninitialised memory."""
+        step = max(1, len(self) * _ENTRIES_AT_ONCE // max(1, int(self.lengths.sum())))
         parts = [self[start : start + step].compact() for start in range(0, max(1, len(self)), step)]
-        indices, values = (np.concatenate([part.arrays[which] for part in parts]) for which in (2, 3))
+        indices = np.concatenate([part.indices for part in parts])
+        values = np.concatenate([part.values for part in parts])
         stops = np.cumsum(self.lengths)
         return Sparse, (stops - self.lengths, stops, indices, values, self.width)
 
@@ -82,7 +85,7 @@ class Sparse:
 def fill_rows(
     workers: Workers,
     room: np.ndarray,
-    kind: type,
+    dtype: type,
     fill: Callable[[slice, Sparse], None],
     width: int = 1 << 32,
 ) -> Sparse:
@@ -93,7 +96,7 @@ def fill_rows(
     ends = room.cumsum()
     size = int(ends[-1]) if len(ends) else 0
     starts = ends - room
-    made = Sparse(starts, starts.copy(), np.empty(size, np.uint32), np.empty(size, kind), width)
+    made = Sparse(starts, starts.copy(), np.empty(size, np.uint32), np.empty(size, dtype), width)
     if len(room) == 1:
         fill(ALL, made)
     elif size:

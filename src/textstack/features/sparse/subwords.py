@@ -23,9 +23,13 @@ COLUMN = 32
 PADDING = 2
 """Tokens before, between and after the texts, so that no window of three reaches into two of them."""
 _MOST_PIECES = 5
-"""For each character."""
+"""The room that is set aside for each character."""
+_LAST_COLUMN = 7
+"""The largest number that fits in a piece's byte. Later columns share it."""
 _LONGEST_WORD, _CHUNK = 14, 3
+"""A longer run of letters is cut into chunks. A lower limit would cut more real words too."""
 _HANGUL, _HANGUL_END, _FINALS = 0xAC00, 0xD7A4, 28
+"""Unicode's Korean syllables. Each run of `_FINALS` differs only in its last consonant."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +59,7 @@ class Subwords(Stored):
 def _subwords(features: Features, source: Subwords) -> Sparse:
     pair = source.pair
     paired = (pair.first, pair.second) if pair else ()
-    numbers = {name: min(number, 7) for number, name in enumerate(source.columns, 1)}
+    numbers = {name: min(number, _LAST_COLUMN) for number, name in enumerate(source.columns, 1)}
     if pair and pair.symmetric:
         numbers[pair.second] = numbers[pair.first]
     columns = {name: features.get(texts, name) for name in source.columns}
@@ -79,22 +83,29 @@ def _append_tokens(
 ) -> None:
     """Add one text's pieces and the padding to the end of each row. `shared` has the words to mark."""
     starts, stops, keys, kinds = out
-    slots = slot_table(longest_row(shared[0], shared[1]))
+    text_starts, text_stops, text_points = text
+    shared_starts, shared_stops, shared_keys, _ = shared
+    slots = slot_table(longest_row(shared_starts, shared_stops))
     for row in range(len(starts)):
-        points = text[2][text[0][row] : text[1][row]]
-        first, last = shared[0][row], shared[1][row]
-        mask = hold_keys(slots, shared[2], first, last)
+        points = text_points[text_starts[row] : text_stops[row]]
+        first, last = shared_starts[row], shared_stops[row]
+        mask = hold_keys(slots, shared_keys, first, last)
         size = _pad(keys, kinds, stops[row]) if stops[row] == starts[row] else stops[row]
         end = 0
         while end < len(points) - 1:
             start, end, state = next_word(points, end)
             word, kind = gram_key(state, 1), column
-            if last > first and slots[find_slot(slots, mask, shared[2], first, word)] >= first:
+            if last > first and slots[find_slot(slots, mask, shared_keys, first, word)] >= first:
                 kind |= MATCHED
             left = start
             while left < end:
                 dense = points[left] & DENSE != 0
-                right = left + 1 if dense else min(left + _CHUNK, end) if end - start > _LONGEST_WORD else end
+                if dense:
+                    right = left + 1
+                elif end - start > _LONGEST_WORD:
+                    right = min(left + _CHUNK, end)
+                else:
+                    right = end
                 while right < end and points[right] & MARK:
                     right += 1
                 opening = size
@@ -107,6 +118,7 @@ def _append_tokens(
                 code = points[left] & CODE
                 if _HANGUL <= code < _HANGUL_END:
                     # Endings and respellings change a syllable's last consonant and leave the rest.
+                    # Sizes 6 and 7 keep these keys apart from those of n-grams.
                     keys[size] = gram_key(np.uint64(code), 6)
                     keys[size + 1] = gram_key(np.uint64((code - _HANGUL) // _FINALS), 6)
                     keys[size + 2] = gram_key(np.uint64((code - _HANGUL) % _FINALS), 7)

@@ -22,6 +22,9 @@ TEXT_STATISTICS = (
 )
 _OVERLAPS = ("shared", "only first", "only second", "Jaccard", "share of first", "share of second")
 _UNITS = (("chars", 5, 3), ("words", 2, 2))
+"""Each unit, its longest n-gram, and the number of sizes of n-gram that `overlaps` then measures."""
+_SHARES = slice(TEXT_STATISTICS.index("blanks"), TEXT_STATISTICS.index("question marks"))
+_QUESTION_MARK, _EXCLAMATION_MARK = ord("?"), ord("!")
 PAIR_STATISTICS = (
     *(
         f"{size + 1}-{unit} {name}"
@@ -41,13 +44,14 @@ def text_statistics(features: Features, column: str) -> np.ndarray:
     text = features.get(texts, column)
     found = np.zeros((len(text), len(TEXT_STATISTICS)), np.float32)
     _tally(text.points, text.starts, text.stops, found)
-    found[:, 1:6] /= np.maximum(found[:, :1], 1)
-    found[:, 9] = Grams(column, "words", 1).keys(features).lengths
+    found[:, _SHARES] /= np.maximum(found[:, :1], 1)
+    found[:, TEXT_STATISTICS.index("distinct words")] = Grams(column, "words", 1).keys(features).lengths
     return found
 
 
 @kernel
 def _tally(points: np.ndarray, starts: np.ndarray, stops: np.ndarray, found: np.ndarray) -> None:
+    """Count all of `TEXT_STATISTICS` but the last, in their order, leaving out each text's outer blanks."""
     for row in range(len(starts)):
         for position in range(starts[row] + 1, stops[row] - 1):
             point = points[position]
@@ -57,8 +61,8 @@ def _tally(points: np.ndarray, starts: np.ndarray, stops: np.ndarray, found: np.
             found[row, 3] += point & UPPER != 0
             found[row, 4] += point & SYMBOL != 0
             found[row, 5] += point & DENSE != 0
-            found[row, 6] += point & CODE == 63
-            found[row, 7] += point & CODE == 33
+            found[row, 6] += point & CODE == _QUESTION_MARK
+            found[row, 7] += point & CODE == _EXCLAMATION_MARK
             found[row, 8] += point == points[position - 1] and point == points[position + 1]
 
 
@@ -66,7 +70,9 @@ def pair_statistics(features: Features, pair: Pair) -> np.ndarray:
     """float32 `[rows, PAIR_STATISTICS]`. For a symmetric pair, the order of the texts does not matter."""
     found = []
     for unit, longest, sizes in _UNITS:
-        found.append(features.get(overlaps, pair, unit, longest).reshape(len(features), 6 * sizes))
+        found.append(
+            features.get(overlaps, pair, unit, longest).reshape(len(features), len(_OVERLAPS) * sizes)
+        )
     first, second = features.get(texts, pair.first), features.get(texts, pair.second)
     ends = np.zeros((len(first), 2), np.float32)
     _common_ends(first.arrays, second.arrays, ends)
@@ -80,8 +86,11 @@ def pair_statistics(features: Features, pair: Pair) -> np.ndarray:
 @kernel
 def _common_ends(first: tuple[np.ndarray, ...], second: tuple[np.ndarray, ...], ends: np.ndarray) -> None:
     """How many characters two texts share at their start, and at their end."""
+    first_starts, first_stops, first_points = first
+    second_starts, second_stops, second_points = second
     for row in range(len(ends)):
-        left, right = first[2][first[0][row] : first[1][row]], second[2][second[0][row] : second[1][row]]
+        left = first_points[first_starts[row] : first_stops[row]]
+        right = second_points[second_starts[row] : second_stops[row]]
         shorter = min(len(left), len(right))
         start = end = 0
         while start < shorter and left[start] & CODE == right[start] & CODE:

@@ -10,14 +10,14 @@ import polars as pl
 from textstack.base.blas import one_blas_thread
 from textstack.base.stored import Stored, require, require_array
 from textstack.features.columns import category_hashes, measure_names, measures
-from textstack.features.sparse.matrix import View, Vocabulary, learn_vocabulary, tfidf
+from textstack.features.sparse.matrix import MIN_ROWS, View, Vocabulary, learn_vocabulary, tfidf
 from textstack.features.sparse.rows import Sparse
 from textstack.features.store import Features, Layout, Pair
 from textstack.features.tabular import wide_text
 from textstack.features.tabular.statistics import statistic_names, statistics
 
 NamedColumns = tuple[list[str], np.ndarray]
-"""Names, and `[rows, names]` values with NaN for a gap."""
+"""Names, and `[rows, names]` values with NaN for a missing value."""
 
 
 class _Family(NamedTuple):
@@ -40,10 +40,14 @@ LABEL_FAMILIES = ("keywords", "rates")
 FAMILIES = ("statistics", *_OF_PAIR, "svd", "columns", *LABEL_FAMILIES)
 
 _COMPONENTS = 16
-_GRAM_ROWS = 3
-_GRAM_COLUMNS = 10_000
-_SVD_ROWS = 50_000
-_SVD_COLUMNS = 30_000
+"""Of each text's SVD. More tell more about the text, and give every tree more columns to search."""
+_SVD_ROWS, _SVD_COLUMNS = 50_000, 30_000
+"""The sample of rows and the commonest words that the SVD sees. They bound its time and its saved size."""
+_SVD_ITERATIONS = 4
+"""More make the random SVD more exact, and each is another pass over the sample."""
+_GRAM_CHARACTERS = 3
+_GRAM_ROWS, _GRAM_COLUMNS = 3, 10_000
+"""The fewest rows that an n-gram needs, and the most n-grams. Rarer ones cost time, and seldom split."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,20 +83,22 @@ def _project(features: Features, projection: Projection) -> np.ndarray:
 def _learn_projection(features: Features, column: str) -> Projection:
     from sklearn.utils.extmath import randomized_svd
 
-    vocabulary = features.learn(learn_vocabulary, View("words", (column,)), 2, _SVD_COLUMNS)
+    vocabulary = features.learn(learn_vocabulary, View("words", (column,)), MIN_ROWS, _SVD_COLUMNS)
     sample = np.random.default_rng(0).permutation(len(features))[:_SVD_ROWS]
     matrix = features.get(tfidf, vocabulary)[sample].to_scipy()
     if not matrix.nnz:
         return Projection(column, vocabulary, np.zeros((vocabulary.width, 0), np.float32))
     # A tree's threshold would turn the last bit of a threaded sum into a different result.
     with one_blas_thread():
-        _, _, directions = randomized_svd(matrix, min(_COMPONENTS, *matrix.shape), n_iter=4, random_state=0)
+        _, _, directions = randomized_svd(
+            matrix, min(_COMPONENTS, *matrix.shape), n_iter=_SVD_ITERATIONS, random_state=0
+        )
     return Projection(column, vocabulary, directions.T.astype(np.float32, order="C"))
 
 
 @dataclass(frozen=True, eq=False)
 class Codes(Stored):
-    """A category's values, numbered from the commonest. One that training never saw is a gap."""
+    """A category's values, numbered from the commonest. One that training never saw is missing."""
 
     column: str
     hashes: np.ndarray
@@ -112,12 +118,14 @@ class Codes(Stored):
     def block(self, features: Features) -> NamedColumns:
         hashes = features.get(category_hashes, self.column)
         at = np.searchsorted(self.hashes, hashes) % len(self.hashes)
-        return [f"{self.column}: code"], np.where(self.hashes[at] == hashes, self.codes[at], np.nan)[:, None]
+        codes = np.where(self.hashes[at] == hashes, self.codes[at], np.nan)
+        return [f"{self.column}: code"], codes[:, None]
 
 
 def _learn_codes(features: Features, column: str) -> Codes:
     hashes, counts = np.unique(features.get(category_hashes, column), return_counts=True)
-    return Codes(column, hashes, np.argsort(np.argsort(-counts, kind="stable")).astype(np.float32))
+    ranks = np.argsort(np.argsort(-counts, kind="stable"))
+    return Codes(column, hashes, ranks.astype(np.float32))
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,6 +135,7 @@ class WideColumns(Stored):
     families: tuple[str, ...]
     pairs: tuple[Pair, ...]
     learnt: list[Projection | Codes]
+    """The parts that were fitted to the training table."""
 
     def check(self) -> None:
         require(set(self.families) <= set(FAMILIES), "known families of wide features")
@@ -170,17 +179,17 @@ class WideColumns(Stored):
 
 
 def learn_wide(features: Features, families: tuple[str, ...], pairs: tuple[Pair, ...]) -> WideColumns:
-    learnt: list[Projection | Codes] = []
+    fitted: list[Projection | Codes] = []
     if "svd" in families:
-        learnt += [features.learn(_learn_projection, column) for column in features.layout.texts]
+        fitted += [features.learn(_learn_projection, column) for column in features.layout.texts]
     if "columns" in families:
-        learnt += [features.learn(_learn_codes, column) for column in features.layout.categories]
-    return WideColumns(families, pairs, learnt)
+        fitted += [features.learn(_learn_codes, column) for column in features.layout.categories]
+    return WideColumns(families, pairs, fitted)
 
 
 def learn_grams(features: Features, columns: tuple[str, ...]) -> Vocabulary:
     """The commonest runs of up to three letters, or two Chinese characters."""
-    return learn_vocabulary(features, View("chars", columns, 3), _GRAM_ROWS, _GRAM_COLUMNS)
+    return learn_vocabulary(features, View("chars", columns, _GRAM_CHARACTERS), _GRAM_ROWS, _GRAM_COLUMNS)
 
 
 def gram_presence(features: Features, vocabulary: Vocabulary) -> Sparse:

@@ -8,9 +8,15 @@ from textstack.features.store import Features, Pair
 
 _CLAUSE = r"[^,.;:!?\n\r。、،؛؟।]*\w[^,.;:!?\n\r。、،؛؟।]*"
 _WINDOW = 5
+"""Words within a run of this many are linked. A wider window makes a denser graph, and a slower one."""
 _DAMPING = 0.85
+"""PageRank's usual value."""
 _ITERATIONS = 10
+"""Fixed, and not until all texts converge, so that a text's ranks do not depend on the other rows."""
+_RANK_DECIMALS = 6
+"""Ranks that differ only by rounding errors count as tied."""
 _KEYWORDS = 5
+"""Kept of each text. With many more, their overlap would be just that of the texts' words."""
 
 
 def lengths(features: Features, column: str) -> pl.DataFrame:
@@ -64,13 +70,13 @@ def longest_common_substring(first: str, second: str) -> int:
             state = links[state]
         if state < 0:
             continue
-        links[last] = task = moves[state][character]
-        if longest[task] > longest[state] + 1:
-            moves.append(moves[task].copy())
-            links.append(links[task])
+        links[last] = target = moves[state][character]
+        if longest[target] > longest[state] + 1:
+            moves.append(moves[target].copy())
+            links.append(links[target])
             longest.append(longest[state] + 1)
-            links[task] = links[last] = len(moves) - 1
-            while state >= 0 and moves[state].get(character) == task:
+            links[target] = links[last] = len(moves) - 1
+            while state >= 0 and moves[state].get(character) == target:
                 moves[state][character] = links[last]
                 state = links[state]
     best = matched = state = 0
@@ -101,16 +107,17 @@ def textrank(features: Features, column: str) -> pl.DataFrame:
     opening = tokens.select(pl.col("position").min().over("row", "word")).to_series().to_numpy()
     node, row = np.searchsorted(nodes["position"].to_numpy(), opening), tokens["row"].to_numpy()
     graph = sparse.csr_matrix((len(nodes), len(nodes)))
-    for gap in range(1, _WINDOW):
-        near = (row[gap:] == row[:-gap]) & (node[gap:] != node[:-gap])
-        graph += sparse.csr_matrix((np.ones(near.sum()), (node[gap:][near], node[:-gap][near])), graph.shape)
+    for step in range(1, _WINDOW):
+        later, earlier = node[step:], node[:-step]
+        near = (row[step:] == row[:-step]) & (later != earlier)
+        graph += sparse.csr_matrix((np.ones(near.sum()), (later[near], earlier[near])), graph.shape)
     graph += graph.T
     ranks = np.ones(len(nodes))
     degrees = np.maximum(graph @ ranks, 1)
     for _ in range(_ITERATIONS):
         ranks = 1 - _DAMPING + _DAMPING * (graph @ (ranks / degrees))
     best = (
-        nodes.with_columns(rank=pl.Series(ranks.round(6)))
+        nodes.with_columns(rank=pl.Series(ranks.round(_RANK_DECIMALS)))
         .sort("row", "rank", "position", descending=[False, True, False])
         .group_by("row")
         .agg(keywords=pl.col("word").head(_KEYWORDS), ranks=pl.col("rank").head(_KEYWORDS))
@@ -146,5 +153,6 @@ def _overlap(what: str, first: pl.Series, second: pl.Series, pair: Pair) -> pl.D
 def _shares(common: np.ndarray, first: pl.Series, second: pl.Series, pair: Pair) -> dict[str, np.ndarray]:
     """`common` over the size of each text. In a symmetric pair, the order of the texts must not show."""
     sizes = np.maximum([first.to_numpy(), second.to_numpy()], 1)
-    sides = ("the smaller", "the larger") if pair.symmetric else (pair.first, pair.second)
-    return dict(zip(sides, common / (np.sort(sizes, axis=0) if pair.symmetric else sizes), strict=True))
+    if pair.symmetric:
+        return {"the smaller": common / sizes.min(axis=0), "the larger": common / sizes.max(axis=0)}
+    return {pair.first: common / sizes[0], pair.second: common / sizes[1]}

@@ -15,12 +15,20 @@ SECOND_ENGLISH = "intfloat/e5-small-v2"
 CHINESE = "google-bert/bert-base-chinese"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
-_TABLE_TOKENS, _TABLE_AXES = 256, 256
-_SAMPLE_ROWS = 2000
-_SAMPLE_CHARACTERS = 1000
-# Frequent in English, and rare in the other languages that use its alphabet.
+_TABLE_TOKENS = 256
+"""Read of each text by the members that use the token table. More lose less of it, and take longer."""
+_TABLE_AXES = 256
+"""Kept of each token's vector. More keep more of it, in a larger model."""
+_SAMPLE_ROWS, _SAMPLE_CHARACTERS = 2000, 1000
+"""The language shows in a sample, so the guess takes the same time on a table of any size."""
 _ENGLISH_WORDS = r"\b(the|and|of|it|for|you|that|with|my|this|are|not|have|how|what|can|but|from|they|she)\b"
+"""Frequent in English, and rare in the other languages that use its alphabet."""
 _LEAST_ENGLISH_SHARE = 0.06
+"""Of the words. Lower takes terse English for English, but also other languages that quote some."""
+_MOST_KANA_IN_CHINESE = 0.05
+"""For each Han character. Japanese uses those too, but always with kana between them."""
+_REMEMBERED = 6
+"""Results of reading an encoder's folder. Each saves a slow load, and may hold a whole encoder in memory."""
 
 
 def default_encoder(features: Features) -> tuple[str, str]:
@@ -33,17 +41,17 @@ def default_encoder(features: Features) -> tuple[str, str]:
         return int(sample.str.count_matches(pattern).sum())
 
     han, other_words = count(r"\p{Han}"), count(r"[\p{L}\p{M}--\p{Han}]+")
-    if han > other_words and count(r"[\p{Hiragana}\p{Katakana}]") < 0.05 * han:
+    if han > other_words and count(r"[\p{Hiragana}\p{Katakana}]") < _MOST_KANA_IN_CHINESE * han:
         return "Chinese", CHINESE
     if count(_ENGLISH_WORDS) > _LEAST_ENGLISH_SHARE * (han + other_words):
         return "English", ENGLISH
     return "neither English nor Chinese", MULTILINGUAL
 
 
-def encoder_name(job: Job, wish: str | None) -> str:
-    """`wish`, or the default, which is said once."""
-    if wish:
-        return wish
+def encoder_name(job: Job, requested: str | None) -> str:
+    """The one requested, or else the default, which is reported once."""
+    if requested:
+        return requested
     language, name = job.features.learn(default_encoder)
     message = f"The text looks {language}, so the encoder is {name}. --encoder chooses another."
     if message not in job.reporter.log:
@@ -63,11 +71,11 @@ def check_text(job: Job) -> None:
         raise Unsuited("the table has no text column")
 
 
-def check_encoder(job: Job, wish: str | None) -> None:
+def check_encoder(job: Job, requested: str | None) -> None:
     """Refuse, with the fix, unless the extra is installed and the encoder is here or can be downloaded."""
     check_text(job)
     process.require_deep()
-    hub.locate(encoder_name(job, wish))
+    hub.locate(encoder_name(job, requested))
 
 
 def check_positive(member: Any, *settings: str) -> None:
@@ -88,7 +96,7 @@ def from_folder(function: str, name: str, *arguments: Any) -> Any:
     return _remembered(function, folder, stamp, arguments)
 
 
-@lru_cache(maxsize=6)
+@lru_cache(maxsize=_REMEMBERED)
 def _remembered(function: str, folder: Path, stamp: object, arguments: tuple[Any, ...]) -> Any:
     return process.call(function, folder, *arguments)
 

@@ -1,5 +1,6 @@
 """A head on a frozen pretrained encoder, and the similarities of paired texts for the stacker."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,18 +9,31 @@ import numpy as np
 from textstack.base.progress import OutOfTime
 from textstack.base.stored import Stored, require
 from textstack.encoders import process
-from textstack.encoders.checkpoint import ALIGNMENTS, lengths
-from textstack.features.dense.embeddings import Embedding, Watch
+from textstack.encoders.checkpoint import ALIGNMENTS, Checkpoint, lengths
+from textstack.features.dense.embeddings import Embedding, Monitor, computed_embeddings
 from textstack.features.store import Features, Layout
 from textstack.members.pretrained import choice
 from textstack.members.pretrained.head import Blocks, KernelHead, fit_head, head_seconds
 from textstack.members.protocol import FitResult, Job, Member, Scorer
 
 _MOST_OTHER_TEXTS = 2
+"""Text columns that are read beside the main one. Each costs another pass of the encoder."""
 _TIMED_TOKENS = 600
-"""For each thread."""
+"""For each thread. More would time the encoder better, and use up the time that is being planned."""
 _RELOAD_SECONDS = 5
-_MARGIN = 0.85
+"""A rough allowance for reading and rounding the encoder again, at another depth."""
+_PLANNED_SHARE = 0.85
+"""Of the time left. Encoding that overruns the deadline is lost, so the estimate gets some slack."""
+_ABOVE_ANY_COSINE = 1.001
+"""A distance is the root of this less the cosine, which rounding can put a little above 1."""
+_COSINES_AT_ONCE = 1024
+"""Rows. Bounds the memory of their vectors in float32."""
+
+# Each group's weight in the kernel's distance between two rows. More for one leaves less say to the others.
+_MAIN_TEXT_WEIGHT, _OTHER_TEXT_WEIGHT = 1.0, 0.5
+_PRODUCT_WEIGHT = 0.2
+_SYMMETRIC_WEIGHTS = {"unmatched": 1.0, "alignments": 0.5, "distances": 0.6, "difference": 0.3}
+_ORDERED_WEIGHTS = {"difference": 0.6, "distances": 0.3, "second": 0.2}
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,37 +46,68 @@ class EncoderInputs(Stored):
     joined: Embedding | None = None
     """For a symmetric pair: both texts, read together."""
 
-    @property
-    def views(self) -> list[Embedding]:
-        return list(dict.fromkeys([*self.texts, *self.pair, *filter(None, [self.joined])]))
+    def check(self) -> None:
+        require(self.texts or self.pair, "a text to read")
+        require(len(self.pair) in (0, 2), "two texts in a pair")
+        if self.pair:
+            _require_comparable(*self.pair)
+        if self.joined:
+            require(self.pair and self.joined.joined, "two columns of a pair, where texts are joined")
 
-    def blocks(self, features: Features, watch: Watch | None = None) -> Blocks:
-        vectors = {view: view.vectors(features, watch) for view in self.views}
+    @property
+    def embeddings(self) -> list[Embedding]:
+        """Each one once."""
+        joined = [self.joined] if self.joined else []
+        return list(dict.fromkeys([*self.texts, *self.pair, *joined]))
+
+    @property
+    def width(self) -> int:
+        """The number of values in all the groups of a row."""
+        no_rows = {embedding: np.empty((0, *embedding.shape), np.float32) for embedding in self.embeddings}
+        return sum(math.prod(values.shape[1:]) for values, _ in self._groups(no_rows))
+
+    def blocks(self, features: Features, monitor: Monitor | None = None) -> Blocks:
+        vectors = {embedding: embedding.vectors(features, monitor) for embedding in self.embeddings}
 
         def read(rows: np.ndarray) -> list[tuple[np.ndarray, float]]:
-            found = {view: values[rows].each().astype(np.float32) for view, values in vectors.items()}
-            groups = [
-                (found[view], 1.0 if view.columns == self.texts[0].columns else 0.5) for view in self.texts
-            ]
-            if self.pair:
-                first, second = (found[view] for view in self.pair)
-                distances = np.sqrt(1.001 - cosines(first, second))
-                groups.append((first[:, -1] * second[:, -1], 0.2))
-                if self.joined:
-                    vector, figures = np.split(found[self.joined], [-ALIGNMENTS], axis=2)
-                    difference = np.abs(first[:, -1] - second[:, -1])
-                    groups += [(vector, 1.0), (figures, 0.5), (distances, 0.6), (difference, 0.3)]
-                else:
-                    groups += [(np.abs(first - second), 0.6), (distances, 0.3), (second[:, -1], 0.2)]
-            return groups
+            return self._groups(
+                {key: values[rows].each().astype(np.float32) for key, values in vectors.items()}
+            )
 
         return read
+
+    def _groups(self, vectors: dict[Embedding, np.ndarray]) -> list[tuple[np.ndarray, float]]:
+        """From `[rows, taps, values]` for each embedding, the groups of values with their weights."""
+        groups = []
+        for text in self.texts:
+            is_main = text.columns == self.texts[0].columns
+            groups.append((vectors[text], _MAIN_TEXT_WEIGHT if is_main else _OTHER_TEXT_WEIGHT))
+        if not self.pair:
+            return groups
+        first, second = vectors[self.pair[0]], vectors[self.pair[1]]
+        groups.append((first[:, -1] * second[:, -1], _PRODUCT_WEIGHT))
+        compared = {"distances": np.sqrt(_ABOVE_ANY_COSINE - cosines(first, second))}
+        if self.joined:
+            weights = _SYMMETRIC_WEIGHTS
+            compared["unmatched"] = vectors[self.joined][..., :-ALIGNMENTS]
+            compared["alignments"] = vectors[self.joined][..., -ALIGNMENTS:]
+            compared["difference"] = np.abs(first[:, -1] - second[:, -1])
+        else:
+            weights = _ORDERED_WEIGHTS
+            compared["difference"] = np.abs(first - second)
+            compared["second"] = second[:, -1]
+        return groups + [(compared[name], weight) for name, weight in weights.items()]
 
 
 @dataclass(frozen=True, eq=False)
 class EncoderScorer(Scorer):
     reading: EncoderInputs
     head: KernelHead
+
+    def check_use(self, layout: Layout, width: int) -> None:
+        for embedding in self.reading.embeddings:
+            embedding.check_use(layout)
+        self.head.check_sizes(self.reading.width, width)
 
     def scores(self, features: Features) -> np.ndarray:
         return self.head.scores(self.reading.blocks(features), len(features))
@@ -84,110 +129,111 @@ class EncoderHead(Member):
     def check(self, job: Job) -> None:
         choice.check_positive(self, "layers", "tokens", "penalty", "gamma", "landmarks")
         choice.check_encoder(job, self.encoder)
-        if second := self._second(job):
+        if second := self._second_encoder(job):
             choice.check_encoder(job, second)
 
     def search_space(self) -> dict[str, tuple[float, float]]:
         return {"gamma": (0.05, 1.0)}
 
     def seconds(self, job: Job) -> float:
-        reading = self._reading(job, self.layers)
-        return _encoding_seconds(job, reading.views) + self._head_seconds(job, reading)
+        inputs = self._inputs(job, self.layers)
+        return _encoding_seconds(job, inputs.embeddings) + self._head_seconds(job, inputs)
 
     def fit(self, job: Job) -> FitResult:
-        if second := self._second(job):
+        if second := self._second_encoder(job):
             job.reporter.note(f"The encoder's head also reads {second}.")
-        reading = self._affordable(job)
-        blocks = reading.blocks(job.features, Watch(job.reporter, job.deadline))
-        job.features.learn(_encoded).update(dict.fromkeys(reading.views))
-        held, head, penalties = fit_head(job, blocks, self.penalty, self.gamma, self.landmarks)
+        inputs = self._affordable(job)
+        blocks = inputs.blocks(job.features, Monitor(job.reporter, job.deadline))
+        oof_scores, head, penalties = fit_head(job, blocks, self.penalty, self.gamma, self.landmarks)
         encoders = [
             {"name": used.name, "layers": used.layers, "int8": bool(used.rounded), "sha256": used.key}
-            for used in dict.fromkeys(view.checkpoint for view in reading.views)
+            for used in dict.fromkeys(embedding.checkpoint for embedding in inputs.embeddings)
         ]
         return FitResult(
-            held, EncoderScorer(reading, head), details={"encoders": encoders, "penalties": penalties}
+            oof_scores, EncoderScorer(inputs, head), details={"encoders": encoders, "penalties": penalties}
         )
 
-    def _second(self, job: Job) -> str | None:
+    def _second_encoder(self, job: Job) -> str | None:
         """A small encoder that makes up for what the default one lacks on this table."""
         pairs = job.features.layout.pairs
         name = None if self.encoder else choice.encoder_name(job, None)
         if name == choice.ENGLISH and not pairs:
             return choice.SECOND_ENGLISH
-        # This default was not trained to put texts that mean the same close together.
-        return choice.MULTILINGUAL if name == choice.CHINESE and pairs and pairs[0].symmetric else None
+        if name == choice.CHINESE and pairs and pairs[0].symmetric:
+            # This default was not trained to put texts that mean the same close together.
+            return choice.MULTILINGUAL
+        return None
 
-    def _reading(self, job: Job, layers: int | None) -> EncoderInputs:
-        def view(name: str, *columns: str) -> Embedding:
+    def _inputs(self, job: Job, layers: int | None) -> EncoderInputs:
+        def embed(name: str, *columns: str) -> Embedding:
             return Embedding(choice.load_checkpoint(name, layers, self.tokens, self.precision), columns)
 
         name, columns = choice.encoder_name(job, self.encoder), choice.text_columns(job.features)
-        helper = self._second(job)
+        second_name = self._second_encoder(job)
         if not job.features.layout.pairs:
-            texts = [view(name, column) for column in columns[: 1 + _MOST_OTHER_TEXTS]]
-            return EncoderInputs((*texts, view(helper, columns[0])) if helper else tuple(texts))
+            texts = [embed(name, column) for column in columns[: 1 + _MOST_OTHER_TEXTS]]
+            if second_name:
+                texts.append(embed(second_name, columns[0]))
+            return EncoderInputs(texts=tuple(texts))
         pair = job.features.layout.pairs[0]
         both = [column for column in columns if column in (pair.first, pair.second)]
-        others = [view(name, column) for column in columns[:_MOST_OTHER_TEXTS] if column not in both]
+        others = [embed(name, column) for column in columns[:_MOST_OTHER_TEXTS] if column not in both]
         if not pair.symmetric:
-            first, second = (view(name, column) for column in both)
-            return EncoderInputs((first, *others), (first, second))
-        return EncoderInputs(
-            tuple(others), tuple(view(helper or name, column) for column in both), view(name, *both)
-        )
+            first, second = embed(name, both[0]), embed(name, both[1])
+            return EncoderInputs(texts=(first, *others), pair=(first, second))
+        apart = tuple(embed(second_name or name, column) for column in both)
+        return EncoderInputs(texts=tuple(others), pair=apart, joined=embed(name, *both))
 
-    def _head_seconds(self, job: Job, reading: EncoderInputs) -> float:
-        values = sum(view.checkpoint.width * len(view.checkpoint.taps) for view in reading.views)
+    def _head_seconds(self, job: Job, inputs: EncoderInputs) -> float:
+        values = sum(
+            embedding.checkpoint.width * len(embedding.checkpoint.taps) for embedding in inputs.embeddings
+        )
         return head_seconds(job, values, self.landmarks)
 
     def _affordable(self, job: Job) -> EncoderInputs:
-        """The reading with all the layers asked for, or with as many as the time allows."""
-        reading = self._reading(job, self.layers)
+        """The inputs with all the layers asked for, or with as many as the time allows."""
+        inputs = self._inputs(job, self.layers)
         if not job.deadline.limited:
-            return reading
-        needed = _encoding_seconds(job, reading.views)
-        left = _MARGIN * job.deadline.left - self._head_seconds(job, reading)
+            return inputs
+        needed = _encoding_seconds(job, inputs.embeddings)
+        left = _PLANNED_SHARE * job.deadline.left - self._head_seconds(job, inputs)
         if needed <= max(left, 0):
-            return reading
-        depth = max(view.checkpoint.layers for view in reading.views)
+            return inputs
+        depth = max(embedding.checkpoint.layers for embedding in inputs.embeddings)
         # What the cache holds is of no use at another depth.
-        layers = int(depth * (left - _RELOAD_SECONDS) / _encoding_seconds(job, reading.views, cached=False))
+        uncached = _encoding_seconds(job, inputs.embeddings, cached=False)
+        layers = int(depth * (left - _RELOAD_SECONDS) / uncached)
         if layers < 1:
             raise OutOfTime
         job.reporter.note(
             f"All {depth} layers of the encoder would take about {needed:,.0f} s, so it is cut to {layers}."
         )
-        return self._reading(job, layers)
+        return self._inputs(job, layers)
 
 
-def _encoded(features: Features) -> dict[Embedding, None]:
-    """The views that have been computed for this table, in order."""
-    return {}
-
-
-def _encoding_seconds(job: Job, views: list[Embedding], cached: bool = True) -> float:
+def _encoding_seconds(job: Job, embeddings: list[Embedding], cached: bool = True) -> float:
+    """With `cached`, vectors that the table or the disk already has are free."""
+    computed = computed_embeddings(job.features) if cached else []
     seconds = 0.0
-    for view in views:
-        if cached and view in job.features.learn(_encoded):
+    for embedding in embeddings:
+        if embedding in computed:
             continue
-        texts = view.texts(job.features, skip_cached=cached)
-        speeds = job.features.learn(_speeds)
-        if texts and view.checkpoint not in speeds:
-            # Copies of one text fill batches as a whole table does, and a handful of lengths would not.
-            typical = sorted(texts, key=lambda text: text.shape[1])[2 * len(texts) // 3]
-            threads = job.workers.threads
-            sample = [typical] * max(threads, threads * _TIMED_TOKENS // typical.shape[1])
-            speeds[view.checkpoint] = process.call(
-                "pooling:seconds_per_token", view.checkpoint, sample, threads
-            )
-        seconds += int(lengths(texts).sum()) * speeds.get(view.checkpoint, 0.0)
+        tokens = int(lengths(embedding.texts(job.features, skip_cached=cached)).sum())
+        if tokens:
+            # Each encoder is timed once, on the first column that it reads.
+            timed = next(other for other in embeddings if other.checkpoint == embedding.checkpoint)
+            seconds += tokens * job.features.learn(_seconds_per_token, timed)
     return seconds
 
 
-def _speeds(features: Features) -> dict[object, float]:
-    """Seconds per token for each checkpoint that has been timed."""
-    return {}
+def _seconds_per_token(features: Features, embedding: Embedding) -> float:
+    """Timed on copies of one text, which fill batches as a whole table does. A few lengths would not."""
+    by_length = sorted(embedding.texts(features, skip_cached=False), key=lambda text: text.shape[1])
+    # Longer than the median, because most tokens are in the longer texts.
+    typical = by_length[2 * len(by_length) // 3]
+    threads = features.workers.threads
+    sample = [typical] * max(threads, threads * _TIMED_TOKENS // typical.shape[1])
+    return process.call("pooling:seconds_per_token", embedding.checkpoint, sample, threads)
 
 
 def _require_comparable(first: Embedding, second: Embedding) -> None:
@@ -231,11 +277,12 @@ class Similarities(Stored):
 
 
 def _pair_cosines(features: Features, first: Embedding, second: Embedding) -> np.ndarray:
-    sides = first.vectors(features), second.vectors(features)
-    parts = np.array_split(np.arange(len(features)), 1 + len(features) // 1024)
-    return np.concatenate(
-        [cosines(*(side[rows].each().astype(np.float32) for side in sides)) for rows in parts]
-    )
+    left, right = first.vectors(features), second.vectors(features)
+    parts = [
+        cosines(left[rows].each().astype(np.float32), right[rows].each().astype(np.float32))
+        for rows in np.array_split(np.arange(len(features)), 1 + len(features) // _COSINES_AT_ONCE)
+    ]
+    return np.concatenate(parts)
 
 
 def similarities(job: Job, encoder: str | None = None) -> Similarities:
@@ -243,16 +290,24 @@ def similarities(job: Job, encoder: str | None = None) -> Similarities:
     pairs = job.features.layout.pairs
     if not pairs:
         return Similarities(())
-    done = [
-        view.checkpoint
-        for view in job.features.learn(_encoded)
-        if view.columns == (pairs[0].first,) and encoder in (None, view.checkpoint.name)
-    ]
-    if not done:
-        member = EncoderHead(encoder)
-        member.check(job)
-        done = [member._affordable(job).pair[0].checkpoint]
-    views = tuple((Embedding(done[0], (pair.first,)), Embedding(done[0], (pair.second,))) for pair in pairs)
-    for view in (view for pair in views for view in pair):
-        view.vectors(job.features, Watch(job.reporter, job.deadline))
-    return Similarities(views)
+    checkpoint = _checkpoint_to_compare_with(job, encoder)
+    compared = tuple(
+        (Embedding(checkpoint, (pair.first,)), Embedding(checkpoint, (pair.second,))) for pair in pairs
+    )
+    # Computed here, where there is a job to report to and a deadline to keep.
+    monitor = Monitor(job.reporter, job.deadline)
+    for first, second in compared:
+        first.vectors(job.features, monitor)
+        second.vectors(job.features, monitor)
+    return Similarities(compared)
+
+
+def _checkpoint_to_compare_with(job: Job, encoder: str | None) -> Checkpoint:
+    """The first that has already read the first pair, or else the one that the `encoder` member would use."""
+    column = job.features.layout.pairs[0].first
+    for embedding in computed_embeddings(job.features):
+        if embedding.columns == (column,) and encoder in (None, embedding.checkpoint.name):
+            return embedding.checkpoint
+    member = EncoderHead(encoder)
+    member.check(job)
+    return member._affordable(job).pair[0].checkpoint

@@ -5,17 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from textstack.base.stored import Stored
+from textstack.base.stored import Stored, require, require_array, require_indices
 from textstack.encoders import process
 from textstack.encoders.checkpoint import TokenTable
+from textstack.encoders.cnn_shapes import weight_shapes
 from textstack.encoders.training_plan import TrainingPlan
-from textstack.features.dense.embeddings import say_truncated, tokenized
+from textstack.features.dense.embeddings import report_truncation, tokenized
 from textstack.features.dense.vectors import positions
-from textstack.features.store import Features
+from textstack.features.store import Features, Layout
 from textstack.members.pretrained import choice
 from textstack.members.pretrained.folds import (
+    check_folds,
     epoch_tokens,
     only_first,
+    output_width,
     plan_of,
     timing_sample,
     train_in_child,
@@ -23,8 +26,11 @@ from textstack.members.pretrained.folds import (
 from textstack.members.protocol import FitResult, Job, Member, Scorer
 
 _AXES = 128
+"""Read of each token's vector. The time of a step grows in proportion."""
 _MOST_TUNED_TOKENS = 8000
+"""Each fold saves a vector for each, and a rare token gives too little to learn one from."""
 _MOST_COLUMNS = 3
+"""Each text column has its own filters, so each adds to the time."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +42,16 @@ class CNNInputs(Stored):
     tuned: np.ndarray
     """The tokens whose vectors are trained: the commonest of the training table."""
     filters: int
+
+    def check(self) -> None:
+        require(self.columns, "a column to read")
+        require(self.filters >= 1, "at least one filter")
+        require_array("tuned", self.tuned, np.signedinteger, None)
+        require_indices("tuned tokens", self.tuned, len(self.table.vectors))
+
+    def weight_shapes(self, width: int) -> dict[str, tuple[int, ...]]:
+        axes = min(_AXES, self.table.vectors.shape[1])
+        return weight_shapes(len(self.tuned), axes, len(self.columns), self.filters, width)
 
     def arguments(self, features: Features) -> tuple[Any, ...]:
         """For `encoders.runtime.textcnn`: only the vectors that these rows need, the tuned ones first."""
@@ -53,9 +69,16 @@ class CNNScorer(Scorer):
     shape: CNNInputs
     folds: list[dict[str, np.ndarray]]
 
+    def check(self) -> None:
+        check_folds(self.folds, self.shape.weight_shapes(output_width(self.folds)))
+
+    def check_use(self, layout: Layout, width: int) -> None:
+        layout.require_texts(*self.shape.columns)
+        require(output_width(self.folds) == width, f"a head with {width} scores")
+
     def scores(self, features: Features) -> np.ndarray:
         if not len(features):
-            return np.empty((0, len(self.folds[0]["head.bias"])), np.float32)
+            return np.empty((0, output_width(self.folds)), np.float32)
         return process.call(
             "textcnn:score", *self.shape.arguments(features), self.folds, features.workers.threads
         )
@@ -77,29 +100,29 @@ class TextCNN(Member):
         choice.check_encoder(job, self.encoder)
 
     def seconds(self, job: Job) -> float:
-        return self.epochs * self._epoch_seconds(job, self._shape(job), self._plan(job))
+        return self.epochs * self._epoch_seconds(job, self._inputs(job), self._plan(job))
 
     def fit(self, job: Job) -> FitResult:
-        shape, plan = self._shape(job), self._plan(job)
-        vocabulary = shape.table.vocabulary
-        for column in shape.columns:
-            say_truncated(
-                job.reporter, vocabulary, job.features.get(tokenized, vocabulary, (column,)), (column,)
+        inputs, plan = self._inputs(job), self._plan(job)
+        tokenizer = inputs.table.vocabulary
+        for column in inputs.columns:
+            report_truncation(
+                job.reporter, tokenizer, job.features.get(tokenized, tokenizer, (column,)), (column,)
             )
-        if job.deadline.limited and self._epoch_seconds(job, shape, plan) > job.deadline.left:
+        if job.deadline.limited and self._epoch_seconds(job, inputs, plan) > job.deadline.left:
             job.reporter.note("The TextCNN has time for one holdout, and not for all the folds.")
             plan = only_first(plan)
-        held, folds, epochs = train_in_child(
-            job, "TextCNN", "textcnn:train", shape.arguments(job.features), plan
+        oof_scores, folds, epochs = train_in_child(
+            job, "TextCNN", "textcnn:train", inputs.arguments(job.features), plan
         )
         return FitResult(
-            held, CNNScorer(shape, folds), details={"columns": list(shape.columns), "epochs": epochs}
+            oof_scores, CNNScorer(inputs, folds), details={"columns": list(inputs.columns), "epochs": epochs}
         )
 
     def _plan(self, job: Job) -> TrainingPlan:
         return plan_of(job, self.epochs, self.batch, self.learning_rate)
 
-    def _shape(self, job: Job) -> CNNInputs:
+    def _inputs(self, job: Job) -> CNNInputs:
         table = choice.load_table(choice.encoder_name(job, self.encoder))
         pairs = [(pair.first, pair.second) for pair in job.features.layout.pairs]
         columns = pairs[0] if pairs else tuple(choice.text_columns(job.features)[:_MOST_COLUMNS])
@@ -109,10 +132,10 @@ class TextCNN(Member):
         commonest = np.argsort(-counts, kind="stable")[:_MOST_TUNED_TOKENS]
         return CNNInputs(table, columns, commonest[counts[commonest] > 1], self.filters)
 
-    def _epoch_seconds(self, job: Job, shape: CNNInputs, plan: TrainingPlan) -> float:
-        rows, sample = timing_sample(plan)
-        speed = process.call("textcnn:speed", *shape.arguments(job.features.take(rows)), sample)
+    def _epoch_seconds(self, job: Job, inputs: CNNInputs, plan: TrainingPlan) -> float:
+        rows, sample = timing_sample(job.features, job.task.link, job.task.width, self.batch)
+        speed = process.call("textcnn:speed", *inputs.arguments(job.features.take(rows)), sample)
         sizes = [
-            [len(row) for row in positions(job.features, shape.table, column)] for column in shape.columns
+            [len(row) for row in positions(job.features, inputs.table, column)] for column in inputs.columns
         ]
         return speed * epoch_tokens(plan.folds, np.sum(sizes, axis=0))

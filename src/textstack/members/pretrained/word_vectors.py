@@ -10,20 +10,29 @@ from textstack.encoders.checkpoint import TokenTable
 from textstack.features.dense.vectors import WordTable, mean_vectors, positions
 from textstack.features.dense.vectors_file import read_vectors
 from textstack.features.segment import flatten, words
-from textstack.features.store import Features
+from textstack.features.store import Features, Layout
 from textstack.members.pretrained import choice
 from textstack.members.pretrained.head import Blocks, KernelHead, fit_head, head_seconds
 from textstack.members.protocol import FitResult, Job, Member, Scorer, Unsuited
 
 _TYPICAL_DIMENSIONS = 300
+"""For estimates of time, before the file is read. Most published word vectors have this many."""
 _BYTES_PER_SECOND = 2e8
+"""A rough speed of reading the file, for estimates of time."""
 _SECONDS_PER_TEXT = 2e-4
+"""A rough cost of one text's mean vector, for estimates of time."""
+_PRODUCT_WEIGHT = 0.5
+"""Of a pair's product in the distance between rows. Each mean, and the difference, has a weight of 1."""
 
 
 @dataclass(frozen=True, eq=False)
 class VectorScorer(Scorer):
     table: TokenTable | WordTable
     head: KernelHead
+
+    def check_use(self, layout: Layout, width: int) -> None:
+        groups = len(layout.texts) + 2 * len(layout.pairs)
+        self.head.check_sizes(groups * self.table.vectors.shape[1], width)
 
     def scores(self, features: Features) -> np.ndarray:
         return self.head.scores(_blocks(features, self.table), len(features))
@@ -52,18 +61,21 @@ class WordVectors(Member):
 
     def seconds(self, job: Job) -> float:
         if self.path is None:
+            # The table is remembered, so loading it now leaves nothing to estimate.
             self._table(job)
-        reading = Path(self.path).expanduser().stat().st_size / _BYTES_PER_SECOND if self.path else 0
+            reading = 0.0
+        else:
+            reading = Path(self.path).expanduser().stat().st_size / _BYTES_PER_SECOND
         columns = len(job.features.layout.texts)
         means = _SECONDS_PER_TEXT * columns * len(job.features)
         return reading + means + head_seconds(job, columns * _TYPICAL_DIMENSIONS, self.landmarks)
 
     def fit(self, job: Job) -> FitResult:
         table = self._table(job)
-        held, head, penalties = fit_head(
+        oof_scores, head, penalties = fit_head(
             job, _blocks(job.features, table), self.penalty, self.gamma, self.landmarks
         )
-        return FitResult(held, VectorScorer(table, head), details={"penalties": penalties})
+        return FitResult(oof_scores, VectorScorer(table, head), details={"penalties": penalties})
 
     def _table(self, job: Job) -> TokenTable | WordTable:
         if self.path is None:
@@ -89,7 +101,7 @@ def _blocks(features: Features, table: TokenTable | WordTable) -> Blocks:
         compared = []
         for pair in features.layout.pairs:
             first, second = means[pair.first][rows], means[pair.second][rows]
-            compared += [(np.abs(first - second), 1.0), (first * second, 0.5)]
+            compared += [(np.abs(first - second), 1.0), (first * second, _PRODUCT_WEIGHT)]
             if pair.symmetric:
                 alone |= {pair.first: np.minimum(first, second), pair.second: np.maximum(first, second)}
         return [(values, 1.0) for values in alone.values()] + compared
