@@ -10,11 +10,14 @@ from toy_jobs import KINDS, fresh, mean_auc, reloaded, toy_job
 
 from textstack.base.errors import TextstackError
 from textstack.base.progress import Deadline, OutOfTime
+from textstack.base.stored import Inconsistent
+from textstack.encoders import process
 from textstack.features.dense.vectors import mean_vectors
 from textstack.features.dense.vectors_file import read_vectors
 from textstack.features.store import Features, Pair
 from textstack.members.pretrained import finetune
 from textstack.members.pretrained import frozen as encoder
+from textstack.members.pretrained.choice import load_table
 from textstack.members.pretrained.finetune import FineTune
 from textstack.members.pretrained.frozen import EncoderHead, similarities
 from textstack.members.pretrained.head import fit_head
@@ -58,16 +61,25 @@ def test_a_member_learns_and_its_saved_form_predicts_alone(encoders, tmp_path, n
     for rows in ([7], [9, 3, 3], []):
         assert loaded.scores(fresh(job.features, rows)) == pytest.approx(scores[rows], abs=1e-4)
 
+    layout, width = job.features.layout, job.task.width
+    loaded.check_use(layout, width)
+    with pytest.raises(Inconsistent, match="scores"):
+        loaded.check_use(layout, width + 1)
+    with pytest.raises(Inconsistent):
+        loaded.check_use(replace(layout, texts=("other",), pairs=()), width)
+
 
 @needs_deep
 @pytest.mark.parametrize("name", MEMBERS)
-def test_held_scores_depend_on_neither_their_own_labels_nor_the_threads(encoders, monkeypatch, name):
+def test_oof_scores_depend_on_neither_their_own_labels_nor_the_threads(encoders, monkeypatch, name):
     monkeypatch.setenv("TEXTSTACK_CACHE_MB", "0")
     member = MEMBERS[name](str(encoders / "bert"))
     job, other = toy_job(rows=120, folds=2), toy_job(rows=120, folds=2, threads=3)
-    held = job.cv.splits[0].validation_rows
-    other.labels[held] = 1 - other.labels[held]
-    assert np.array_equal(member.fit(job).oof_scores[held], member.fit(other).oof_scores[held])
+    validation_rows = job.cv.splits[0].validation_rows
+    other.labels[validation_rows] = 1 - other.labels[validation_rows]
+    assert np.array_equal(
+        member.fit(job).oof_scores[validation_rows], member.fit(other).oof_scores[validation_rows]
+    )
 
 
 @needs_deep
@@ -99,6 +111,51 @@ def test_similarities_share_the_members_encoder(encoders):
     echoed = job.features.frame.with_columns(reply="text")
     assert made.values(Features(echoed, job.features.layout)) == pytest.approx(1, abs=1e-5)
     assert similarities(laid_out(job, pairs=())).values(job.features).shape == (40, 0)
+
+
+@needs_deep
+def test_estimates_time_an_encoder_once_and_count_computed_vectors_as_free(encoders, monkeypatch):
+    monkeypatch.setenv("TEXTSTACK_CACHE_MB", "0")
+    timings, call = [], process.call
+    slow = {"pooling:seconds_per_token": 1.0, "finetune:speeds": (1.0, 1.0)}
+
+    def with_slow_timings(function, *arguments, **options):
+        if function not in slow:
+            return call(function, *arguments, **options)
+        timings.append(function)
+        return slow[function]
+
+    monkeypatch.setattr(process, "call", with_slow_timings)
+    job, frozen, tuned = (
+        toy_job(rows=40),
+        EncoderHead(str(encoders / "bert")),
+        FineTune(str(encoders / "bert")),
+    )
+    later = replace(job, features=job.features.take(None), deadline=Deadline.after(1e6))
+    assert frozen.seconds(job) == frozen.seconds(later) > 500
+    assert tuned.seconds(job) == tuned.seconds(later) > 500
+    assert timings == list(slow)
+    frozen.fit(job)
+    assert frozen.seconds(later) < 1
+    assert replace(frozen, layers=1).seconds(later) > 500
+
+
+@needs_deep
+def test_fine_tuned_weights_must_be_those_of_the_trained_layers(encoders):
+    job = toy_job(rows=240, folds=2)
+    scorer = MEMBERS["finetune"](str(encoders / "bert")).fit(job).scorer
+    name, weights = next(iter(scorer.folds[0].items()))
+    with pytest.raises(Inconsistent, match=name):
+        reloaded(replace(scorer, folds=[scorer.folds[0] | {name: weights[:1]}]))
+    with pytest.raises(TextstackError, match="top 2 layers"):
+        reloaded(replace(scorer, trained_layers=2)).scores(job.features)
+
+
+@needs_deep
+def test_a_token_without_a_vector_is_refused(encoders):
+    table = load_table(str(encoders / "bert"))
+    with pytest.raises(TextstackError, match="vectors for only 20"):
+        mean_vectors(toy_job().features, reloaded(replace(table, vectors=table.vectors[:20])), "text")
 
 
 @needs_deep
@@ -156,14 +213,14 @@ def test_the_head_is_logistic_regression_on_the_kernel():
 
     job = toy_job(rows=200)
     values = (np.random.default_rng(0).normal(size=(200, 20)) + 0.4 * job.labels[:, None]).astype("f4")
-    held, head, _ = fit_head(job, lambda rows: [(values[rows], 1.0)], 0.1, 0.5, 200)
+    oof_scores, head, _ = fit_head(job, lambda rows: [(values[rows], 1.0)], 0.1, 0.5, 200)
     mapped = KernelPCA(kernel="rbf", gamma=0.5 / 20).fit_transform(scale(values.astype(float)))
     models = [
         LogisticRegression(C=10, tol=1e-6).fit(mapped[split.train_rows], job.labels[split.train_rows])
         for split in job.cv.splits
     ]
     expected = np.array([model.decision_function(mapped) for model in models])
-    assert held[:, 0] == pytest.approx(expected[job.cv.folds, np.arange(200)], abs=0.05)
+    assert oof_scores[:, 0] == pytest.approx(expected[job.cv.folds, np.arange(200)], abs=0.05)
     assert head.scores(lambda rows: [(values[rows], 1.0)], 200)[:, 0] == pytest.approx(
         expected.mean(0), abs=0.05
     )

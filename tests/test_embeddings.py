@@ -12,10 +12,11 @@ import polars as pl
 import psutil
 import pytest
 from tiny_encoders import ARCHITECTURES, TEXTS, encoders, needs_deep  # noqa: F401
-from toy_jobs import toy_job
+from toy_jobs import reloaded, toy_job
 
 from textstack.base.errors import TextstackError
 from textstack.base.progress import Reporter
+from textstack.base.stored import Inconsistent
 from textstack.base.workers import Workers
 from textstack.encoders import hub, process
 from textstack.features.dense.embeddings import Embedding, Monitor
@@ -169,6 +170,84 @@ def test_folders_that_need_code_or_lack_files_are_refused(encoders, tmp_path):
         file.unlink()
     with pytest.raises(TextstackError, match="cannot be loaded"):
         view(wordless)
+
+
+QUERY = "encoder.layer.0.attention.self.query"
+POSITIONS = "embeddings.position_embeddings.weight"
+
+
+def with_settings(checkpoint, **settings):
+    return replace(checkpoint, config=json.dumps(json.loads(checkpoint.config) | settings))
+
+
+def with_weights(checkpoint, name, change):
+    return replace(checkpoint, weights=checkpoint.weights | {name: change(checkpoint.weights[name])})
+
+
+def with_shorter_parts(checkpoint, *names):
+    parts = checkpoint.rounded[QUERY]
+    shorter = parts | {name: parts[name][:-8] for name in names}
+    return replace(checkpoint, rounded=checkpoint.rounded | {QUERY: shorter})
+
+
+def with_tokenizer(checkpoint, change):
+    definition = json.loads(checkpoint.vocabulary.definition)
+    change(definition)
+    return replace(
+        checkpoint, vocabulary=replace(checkpoint.vocabulary, definition=json.dumps(definition).encode())
+    )
+
+
+EDITS_SEEN_ON_LOADING = {
+    "shift of": lambda saved: with_shorter_parts(saved, "shift"),
+    "smooth of": lambda saved: with_shorter_parts(saved, "smooth"),
+    "scale of": lambda saved: with_shorter_parts(saved, "scale"),
+    "offset of": lambda saved: with_shorter_parts(saved, "offset"),
+    "five 8-bit parts": lambda saved: replace(saved, rounded={QUERY: {}}),
+    "width": lambda saved: replace(saved, width=1 << 40),
+    "from 1 to": lambda saved: replace(saved, layers=0),
+    "num_hidden_layers": lambda saved: with_settings(saved, num_hidden_layers=1 << 40),
+    "model type": lambda saved: replace(saved, config="[]"),
+    "limit": lambda saved: replace(saved, vocabulary=replace(saved.vocabulary, limit=0)),
+}
+
+
+@pytest.mark.parametrize("message", EDITS_SEEN_ON_LOADING)
+def test_an_encoder_that_contradicts_itself_is_not_loaded(encoders, message):
+    with pytest.raises(Inconsistent, match=message):
+        reloaded(EDITS_SEEN_ON_LOADING[message](view(encoders / "bert").checkpoint))
+
+
+EDITS_SEEN_ON_USE = {
+    "8-bit weights": lambda saved: with_shorter_parts(saved, "codes", "shift", "smooth"),
+    r"are float16 \[65, 64\]": lambda saved: with_weights(saved, POSITIONS, lambda values: values[:-1]),
+    "are int64": lambda saved: with_weights(saved, POSITIONS, lambda values: values.astype(np.int64)),
+    "lacks": lambda saved: replace(saved, rounded={}),
+    "not for 2 layers": lambda saved: replace(saved, layers=2),
+    "needs .*1099511627776": lambda saved: with_settings(saved, vocab_size=1 << 40),
+    "too large": lambda saved: with_settings(saved, max_position_embeddings=1 << 40),
+    "modules": lambda saved: with_settings(saved, model_type="albert", inner_group_num=1 << 40),
+    "attention heads": lambda saved: with_settings(saved, num_attention_heads=7),
+    "KeyError": lambda saved: with_settings(saved, model_type="own"),
+    "RuntimeError": lambda saved: replace(saved, vocabulary=replace(saved.vocabulary, limit=500)),
+    "gave token 5,000": lambda saved: with_tokenizer(
+        saved, lambda own: own["model"]["vocab"].update(word1=5000)
+    ),
+    "tokenizer failed": lambda saved: with_tokenizer(saved, lambda own: own.pop("model")),
+    "tokenizer failed.*UNK": lambda saved: with_tokenizer(
+        saved, lambda own: own["model"]["vocab"].pop("[UNK]")
+    ),
+}
+
+
+@pytest.mark.parametrize("message", EDITS_SEEN_ON_USE)
+def test_an_edited_encoder_is_refused_on_use_and_never_taken_for_its_original(encoders, message):
+    original, texts = view(encoders / "bert"), ["word1 " * 100, "é"]
+    before = original.vectors(table(texts)).each()
+    edited = reloaded(replace(original, checkpoint=EDITS_SEEN_ON_USE[message](original.checkpoint)))
+    with pytest.raises(TextstackError, match=message):
+        edited.vectors(table(texts))
+    assert np.array_equal(original.vectors(table(texts)).each(), before)
 
 
 SCRIPT = """

@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections import Counter
+from dataclasses import replace
 
 import made_up
 import numpy as np
@@ -10,7 +11,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
+from toy_jobs import toy_job
 
+from textstack.base.stored import Inconsistent
 from textstack.base.workers import Workers
 from textstack.features.sparse.grams import Grams
 from textstack.features.sparse.masks import Masked
@@ -18,6 +21,7 @@ from textstack.features.sparse.matrix import View, learn_vocabulary, tfidf
 from textstack.features.sparse.pairs import Compared, find_pairs
 from textstack.features.store import Features, Layout, Pair
 from textstack.features.tabular.statistics import statistics
+from textstack.features.tabular.wide import FAMILIES, learn_wide
 from textstack.features.text import texts
 from textstack.validation.repeats import text_fingerprints
 
@@ -176,3 +180,57 @@ def test_pairs_are_found_from_the_data():
     )
     opening = [" ".join(text.split()[:2]) for text in other]
     assert find_pairs(features(title=opening, body=other)) == (Pair("title", "body", False),)
+
+
+@pytest.mark.parametrize("symmetric", [False, True])
+@pytest.mark.parametrize("families", [FAMILIES, *((family,) for family in FAMILIES)])
+def test_wide_columns_know_their_width(families, symmetric):
+    table = toy_job(rows=30).features
+    wide = learn_wide(table, families, (Pair("text", "reply", symmetric),))
+    assert wide.width(table.layout) == sum(values.shape[1] for _, values in wide.blocks(table))
+
+
+@pytest.mark.parametrize(
+    "view",
+    [
+        View("columns"),
+        View("chars", ("reply",), 3),
+        *(
+            View("words", pairs=(Pair("text", "reply", False),), parts=(part,))
+            for part in ("shared", "overlap", "masked")
+        ),
+    ],
+)
+def test_a_vocabulary_needs_its_columns_in_their_roles(view):
+    table = toy_job(rows=30).features
+    vocabulary = learn_vocabulary(table, view)
+    vocabulary.check_use(table.layout)
+    with pytest.raises(Inconsistent):
+        vocabulary.check_use(Layout(texts=("text", "price"), categories=("reply", "shop")))
+
+
+def test_a_block_needs_its_buckets_in_order_and_in_range():
+    (block,) = learn_vocabulary(features(text=SENTENCES), View("chars", ("text",), 3)).blocks
+    block.check()
+    for buckets in (block.buckets[::-1], block.buckets + (1 << block.bits), block.buckets[:-1]):
+        with pytest.raises(Inconsistent):
+            replace(block, buckets=buckets).check()
+
+
+def test_the_cache_says_what_it_has_without_computing():
+    table = features(first=SENTENCES, second=SENTENCES)
+    some = table.take(np.arange(3))
+    assert some.computed(texts) == []
+    table.get(texts, "second")
+    some.get(texts, "first")
+    assert some.computed(texts) == table.computed(texts) == [("second",), ("first",)]
+    assert table.computed(statistics) == []
+
+
+@pytest.mark.parametrize("rows", [3, 7, 15, 16, 17, 100])
+def test_a_projection_of_any_table_is_accepted_whole_and_not_shortened(rows):
+    text = [" ".join(f"word{row // 2}x{word}" for word in range(20)) for row in range(rows)]
+    (projection,) = learn_wide(features(text=text), ("svd",), ()).learnt
+    projection.check()
+    with pytest.raises(Inconsistent, match="components"):
+        replace(projection, components=projection.components[:, : max(1, projection.width - 2)]).check()

@@ -1,5 +1,6 @@
 """The families of wide features, and those of them that need no label."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -45,6 +46,8 @@ _SVD_ROWS, _SVD_COLUMNS = 50_000, 30_000
 """The sample of rows and the commonest words that the SVD sees. They bound its time and its saved size."""
 _SVD_ITERATIONS = 4
 """More make the random SVD more exact, and each is another pass over the sample."""
+_LARGEST_IDF = 50
+"""No table has the rows to reach it."""
 _GRAM_CHARACTERS = 3
 _GRAM_ROWS, _GRAM_COLUMNS = 3, 10_000
 """The fewest rows that an n-gram needs, and the most n-grams. Rarer ones cost time, and seldom split."""
@@ -62,6 +65,9 @@ class Projection(Stored):
     def check(self) -> None:
         require_array("components", self.components, np.float32, self.vocabulary.width, None)
         require(self.width <= _COMPONENTS, f"at most {_COMPONENTS} components")
+        # With one component too few, the trees would read every later column in the place of another.
+        fewest = min(_COMPONENTS, self.vocabulary.width, _fewest_rows(self.vocabulary))
+        require(self.width == 0 or self.width >= fewest, f"at least {fewest} components")
 
     def check_use(self, layout: Layout) -> None:
         layout.require_texts(self.column)
@@ -74,6 +80,13 @@ class Projection(Stored):
     def block(self, features: Features) -> NamedColumns:
         names = [f"{self.column}: SVD {number + 1}" for number in range(self.width)]
         return names, features.get(_project, self)
+
+
+def _fewest_rows(vocabulary: Vocabulary) -> int:
+    """The table had at least this many rows: a word's IDF is 1 + log((1 + rows) / (1 + its own rows))."""
+    idf = max((float(block.idf.max(initial=1)) for block in vocabulary.blocks), default=1.0)
+    require(idf < _LARGEST_IDF, f"an IDF below {_LARGEST_IDF}")
+    return int((1 + MIN_ROWS) * math.exp(idf - 1)) - 1
 
 
 def _project(features: Features, projection: Projection) -> np.ndarray:
