@@ -9,6 +9,7 @@ from textstack.base.options import checked
 from textstack.members.protocol import Member
 
 Entry = tuple[str, dict[str, Any]]
+"""`module:Class` under `textstack`, and the settings that the name stands for."""
 
 ZOO = (
     "svm",
@@ -46,25 +47,31 @@ MEMBERS: dict[str, Entry] = {
 
 
 def build_members(
-    wishes: tuple[Any, ...], encoder: str | None = None, reserved: Collection[str] = ()
+    specs: tuple[Any, ...], encoder: str | None = None, reserved: Collection[str] = ()
 ) -> dict[str, Member]:
     """From names, tables of `name`, `kind` and settings, scikit-learn classifiers, or (name, classifier).
 
     A name that is taken, or `reserved`, gets a number.
     """
     members: dict[str, Member] = {}
-    for wish in wishes:
-        if isinstance(wish, str | dict):
-            name, member = build(wish, "member", MEMBERS, ZOO, encoder)
+    for spec in specs:
+        if isinstance(spec, str | dict):
+            name, member = build(spec, "member", MEMBERS, ZOO, encoder)
         else:
             name, estimator = (
-                wish if isinstance(wish, tuple) and len(wish) == 2 else (type(wish).__name__, wish)
+                spec if isinstance(spec, tuple) and len(spec) == 2 else (type(spec).__name__, spec)
             )
             member = _imported("members.zoo.member:estimator_member")(estimator)
-        taken = {*members, *reserved}
-        names = (name if number == 1 else f"{name}-{number}" for number in range(1, len(taken) + 2))
-        members[next(free for free in names if free not in taken)] = member
+        members[_free_name(name, {*members, *reserved})] = member
     return members
+
+
+def _free_name(name: str, taken: set[str]) -> str:
+    free, number = name, 1
+    while free in taken:
+        number += 1
+        free = f"{name}-{number}"
+    return free
 
 
 def reads_encoder(member: Member | type[Member]) -> bool:
@@ -73,9 +80,10 @@ def reads_encoder(member: Member | type[Member]) -> bool:
 
 
 def build(
-    wish: str | dict[str, Any], what: str, table: dict[str, Entry], zoo: tuple[str, ...], encoder: str | None
+    spec: str | dict[str, Any], what: str, table: dict[str, Entry], zoo: tuple[str, ...], encoder: str | None
 ) -> tuple[str, Member]:
-    settings = {"name": wish.strip()} if isinstance(wish, str) else dict(wish)
+    """From a name, or a table of `name`, `kind` and settings. `what` is "member" or "combiner"."""
+    settings = {"name": spec.strip()} if isinstance(spec, str) else dict(spec)
     name = settings.pop("name", None)
     kind = settings.pop("kind", name)
     if not isinstance(kind, str):

@@ -21,7 +21,7 @@ Part = TypeVar("Part")
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """Everything that a member may use. Whatever sees `labels` must use only a split's fitted rows."""
+    """Everything that a member may use. Whatever sees `labels` must use only a split's train rows."""
 
     features: Features
     task: Task
@@ -43,15 +43,14 @@ class Job:
 
 def second_level(job: Job, scores: dict[str, np.ndarray], entries: np.ndarray | None = None) -> Job:
     """The job of a combiner. Its rows are the out-of-fold entries of `job`, or those of `entries`."""
-    rows, validation = job.cv.over_entries(entries, job.seed)
+    rows, cv = job.cv.over_entries(entries, job.seed)
     coverage = find_coverage(job.task, job.labels, job.cv)
     if entries is not None:
-        coverage = coverage and replace(coverage, fair=coverage.fair[entries])
-        scores = {name: held[entries] for name, held in scores.items()}
+        if coverage is not None:
+            coverage = replace(coverage, fair=coverage.fair[entries])
+        scores = {name: oof[entries] for name, oof in scores.items()}
     labels = job.labels if rows is None else job.labels[rows]
-    return replace(
-        job, features=job.features.take(rows, scores), labels=labels, cv=validation, coverage=coverage
-    )
+    return replace(job, features=job.features.take(rows, scores), labels=labels, cv=cv, coverage=coverage)
 
 
 def check_member(member: "Member", job: Job) -> None:
@@ -150,17 +149,16 @@ class Member:
 def fit_splits(
     job: Job, fit: Callable[[Shared, Split], tuple[np.ndarray, Part]], shared: Shared, refit: bool = False
 ) -> tuple[np.ndarray, list[Part]]:
-    """Run `fit(shared, split) -> (held scores, model)` on the workers.
+    """Run `fit(shared, split) -> (validation scores, model)` on the workers.
 
     Returns the scores in entry order, and the models of the splits that ship. With `refit`, that is one
     model, fitted on all rows.
     """
     several = sum(split.ships for split in job.cv.splits) > 1
-    validation = job.cv.refitted() if refit and several else job.cv
-    splits = validation.splits
-    results = job.workers.map(fit, shared, splits)
-    held = validation.gather([scores for scores, _ in results]).astype(np.float32, copy=False)
-    return held, [part for (_, part), split in zip(results, splits, strict=True) if split.ships]
+    cv = job.cv.refitted() if refit and several else job.cv
+    results = job.workers.map(fit, shared, cv.splits)
+    oof_scores = cv.gather([scores for scores, _ in results]).astype(np.float32, copy=False)
+    return oof_scores, [part for (_, part), split in zip(results, cv.splits, strict=True) if split.ships]
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from textstack.base.progress import Deadline
 from textstack.members.protocol import Job
 
 _FITTING_SHARE = 0.8
-"""The rest is for the last step to end, and for scoring the held rows."""
+"""The rest is for the last step to end, and for scoring the validation rows."""
 
 
 def seconds_a_split(job: Job) -> float:

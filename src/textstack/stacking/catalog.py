@@ -13,8 +13,8 @@ COMBINERS: dict[str, Entry] = {
 }
 
 
-def build_combiner(wish: Any, encoder: str | None = None) -> tuple[str, Member]:
+def build_combiner(spec: Any, encoder: str | None = None) -> tuple[str, Member]:
     """From a name, or a table of `name` and settings."""
-    if not isinstance(wish, str | dict):
-        raise TextstackError(f"The combiner is a name or a table with a name, not {wish!r}.")
-    return build(wish, "combiner", COMBINERS, (), encoder)
+    if not isinstance(spec, str | dict):
+        raise TextstackError(f"The combiner is a name or a table with a name, not {spec!r}.")
+    return build(spec, "combiner", COMBINERS, (), encoder)

@@ -1,6 +1,6 @@
 """Calibrate the members, combine them and choose. Each choice is made again without the scored fold."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,12 @@ import numpy as np
 from textstack.base.progress import Deadline, OutOfTime
 from textstack.members.linear.blend import LinearStacker, Unchanged
 from textstack.members.protocol import FitResult, Job, Member, Unsuited, check_member, second_level
-from textstack.stacking.head import Head
+from textstack.stacking.head import PREVIOUS_STEP, Head
+
+_SECONDS_TO_START = 0.2
+"""A combiner cannot be interrupted in its first steps, so it is not started with less time than this."""
+_LOSS_DECIMALS = 3
+"""Summed losses that agree to this many decimals tie, so that rounding errors do not choose."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +36,7 @@ class Stack:
     rows: np.ndarray
     """The row of each entry that every member scored."""
     folds: np.ndarray
+    """The split of each such entry."""
     members: dict[str, Outcome]
     combiners: dict[str, Outcome]
     chosen: str
@@ -38,6 +44,7 @@ class Stack:
     final: Outcome
     """Its head is the chosen one's. Its results are those of each fold's own choice."""
     text_only: Outcome | None
+    """The best of the members that read only text, and their blend, if other members read more."""
 
 
 def build_stack(
@@ -59,18 +66,24 @@ def build_stack(
         (Unchanged() if member.calibrated else linear, [name]) for name, member in fitted.items()
     ]
     with_columns = 0 < len(text_members) < len(fitted) and bool(job.features.layout.others)
-    runs += [(linear, text_members)] * with_columns
-    useful = {name: c for name, c in combiners.items() if forced or len(fitted) > 1 or not c.light}
+    if with_columns:
+        runs.append((linear, text_members))
+    # A light combiner of one member would only calibrate it again.
+    useful = {
+        name: combiner
+        for name, combiner in combiners.items()
+        if forced or len(fitted) > 1 or not combiner.light
+    }
     light = [name for name, combiner in useful.items() if combiner.light]
     runs += [(useful[name], list(fitted)) for name in light]
     # The longest runs are last in the list, so they start first.
-    done = job.workers.each(lambda run: judge.run(*run), runs[::-1])[::-1]
-    members = dict(zip(fitted, done, strict=False))
-    combined = dict(zip(light, done[len(fitted) + with_columns :], strict=True))
+    outcomes = reversed(job.workers.each(lambda run: judge.run(*run), reversed(runs)))
+    members = {name: next(outcomes) for name in fitted}
+    text_blend = next(outcomes) if with_columns else None
+    combined = {name: next(outcomes) for name in light}
     for name in [name for name in useful if name not in light]:
         try:
-            # A combiner cannot be interrupted in its first steps.
-            Deadline(job.deadline.at - 0.2).check()
+            Deadline(job.deadline.at - _SECONDS_TO_START).check()
             with job.reporter.task(f"{name} stacker", 0):
                 combined[name] = judge.run(useful[name], list(fitted))
         except (Unsuited, OutOfTime) as reason:
@@ -80,9 +93,9 @@ def build_stack(
 
     chosen, final = judge.choose(combined if forced and combined else members | combined)
     text_only = None
-    if with_columns:
-        text_only = judge.choose({name: members[name] for name in text_members} | {"": done[len(fitted)]})[1]
-        text_only = final if chosen in text_members else text_only
+    if text_blend is not None:
+        _, best_of_text = judge.choose({name: members[name] for name in text_members} | {"": text_blend})
+        text_only = final if chosen in text_members else best_of_text
     return Stack(job.cv.rows[scored], folds, members, combined, chosen, final, text_only)
 
 
@@ -101,28 +114,28 @@ class _Judge:
         first = last = combiner.fit(reading)
         steps = [first.scorer]
         if not first.calibrated:
-            last = LinearStacker().fit(job.reading({"stack": first.oof_scores}))
+            last = LinearStacker().fit(job.reading({PREVIOUS_STEP: first.oof_scores}))
             steps.append(last.scorer)
         probabilities = job.task.link.probabilities(last.oof_scores)
         subsets = [np.arange(len(probabilities)), *(split.train_rows for split in self.splits)]
-        decision, *without = job.task.tune_decisions(
+        decision, *split_decisions = job.task.tune_decisions(
             job.metric, job.labels, probabilities, subsets, every_class_measured=job.coverage is None
         )
         parts = [
-            rule.apply(probabilities.take(s.validation_rows, 0))
-            for rule, s in zip(without, self.splits, strict=True)
+            rule.apply(probabilities.take(split.validation_rows, 0))
+            for rule, split in zip(split_decisions, self.splits, strict=True)
         ]
         predicted = job.cv.gather(parts)
-        head = Head(first.scorer.reads(names), tuple(steps), decision)
-        losses = job.task.losses(job.labels, probabilities)
+        score, spread = self._score_and_spread(probabilities, predicted)
         return Outcome(
-            head,
-            probabilities,
-            predicted,
-            losses,
-            *self._scores(probabilities, predicted),
-            first.importance,
-            first.details,
+            head=Head(first.scorer.reads(names), tuple(steps), decision),
+            probabilities=probabilities,
+            predicted=predicted,
+            losses=job.task.losses(job.labels, probabilities),
+            score=score,
+            spread=spread,
+            importance=first.importance,
+            details=first.details,
         )
 
     def choose(self, candidates: dict[str, Outcome]) -> tuple[str, Outcome]:
@@ -130,7 +143,8 @@ class _Judge:
 
         def best(rows: np.ndarray | slice) -> str:
             return min(
-                candidates, key=lambda name: round(candidates[name].losses[rows].sum(dtype=np.float64), 3)
+                candidates,
+                key=lambda name: round(candidates[name].losses[rows].sum(dtype=np.float64), _LOSS_DECIMALS),
             )
 
         name = best(slice(None))
@@ -138,23 +152,30 @@ class _Judge:
         picks = [candidates[best(split.train_rows)] for split in self.splits]
         if all(pick is chosen for pick in picks):
             return name, chosen
-        probabilities, predicted, losses = (
-            self.job.cv.gather(
-                [getattr(p, part)[s.validation_rows] for p, s in zip(picks, self.splits, strict=True)]
-            )
-            for part in ("probabilities", "predicted", "losses")
-        )
-        scores = self._scores(probabilities, predicted)
-        return name, Outcome(
-            chosen.head, probabilities, predicted, losses, *scores, chosen.importance, chosen.details
+        probabilities = self._each_from_its_split([pick.probabilities for pick in picks])
+        predicted = self._each_from_its_split([pick.predicted for pick in picks])
+        losses = self._each_from_its_split([pick.losses for pick in picks])
+        score, spread = self._score_and_spread(probabilities, predicted)
+        return name, replace(
+            chosen,
+            probabilities=probabilities,
+            predicted=predicted,
+            losses=losses,
+            score=score,
+            spread=spread,
         )
 
-    def _scores(self, probabilities: np.ndarray, predicted: np.ndarray) -> tuple[float, float]:
+    def _each_from_its_split(self, arrays: list[np.ndarray]) -> np.ndarray:
+        """Given an array of all entries for each split, each entry's value in that of its own split."""
+        parts = [array[split.validation_rows] for array, split in zip(arrays, self.splits, strict=True)]
+        return self.job.cv.gather(parts)
+
+    def _score_and_spread(self, probabilities: np.ndarray, predicted: np.ndarray) -> tuple[float, float]:
         job = self.job
-        subsets: list[np.ndarray | slice] = [slice(None), *self.folds]
-        whole, *parts = (
-            job.task.score(job.metric, job.labels[rows], probabilities[rows], predicted[rows])
-            for rows in subsets
-        )
-        known = [part for part in parts if not np.isnan(part)]
-        return whole, float(np.std(known, ddof=1)) if len(known) > 1 else 0.0
+
+        def score(rows: np.ndarray | slice) -> float:
+            return job.task.score(job.metric, job.labels[rows], probabilities[rows], predicted[rows])
+
+        known = [value for value in map(score, self.folds) if not np.isnan(value)]
+        spread = float(np.std(known, ddof=1)) if len(known) > 1 else 0.0
+        return score(slice(None)), spread

@@ -15,6 +15,7 @@ from textstack.members.trees.wide import ScoreSource, Source, Wide
 from textstack.validation.splits import CrossValidation, Split
 
 _MOST_SCORE_COLUMNS = 64
+"""Each class has its own trees over all the columns, so the cost grows as the square of the classes."""
 
 
 @dataclass(frozen=True)
@@ -78,15 +79,13 @@ class TreeStacker(Wide):
 
     def sources(self, job: Job) -> list[Source]:
         sources = super().sources(job)
-        # Each class has its own trees over all the columns, so the cost grows as the square of the classes.
         if not self.from_blend or len(job.features.scores) * job.task.width <= _MOST_SCORE_COLUMNS:
             sources.append(MemberScores(tuple(job.features.scores)))
         if self.similarities:
             from textstack.members.pretrained.frozen import similarities
 
-            sources.append(
-                Embedded(similarities(job, None if self.similarities == "default" else self.similarities))
-            )
+            encoder = None if self.similarities == "default" else self.similarities
+            sources.append(Embedded(similarities(job, encoder)))
         return sources
 
     def start(self, job: Job, rows: np.ndarray) -> Scorer | None:
@@ -96,9 +95,6 @@ class TreeStacker(Wide):
 def blend_of(job: Job, rows: np.ndarray, features: Features) -> Scorer:
     """The linear stacker fitted on `rows` alone. `features` holds those rows, and the scores to blend."""
     every = np.arange(len(rows))
-    validation = CrossValidation((Split(every, every[:0]),), job.cv.groups[rows])
-    return (
-        LinearStacker()
-        .fit(replace(job, features=features, labels=job.labels[rows], cv=validation, coverage=None))
-        .scorer
-    )
+    cv = CrossValidation((Split(train_rows=every, validation_rows=every[:0]),), job.cv.groups[rows])
+    own = replace(job, features=features, labels=job.labels[rows], cv=cv, coverage=None)
+    return LinearStacker().fit(own).scorer

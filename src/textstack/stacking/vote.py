@@ -43,11 +43,10 @@ class SoftVote(Member):
     light = True
 
     def fit(self, job: Job) -> FitResult:
-        voters = [
-            LinearStacker().fit(job.reading({name: held})) for name, held in job.features.scores.items()
-        ]
-        held = _vote([voter.oof_scores for voter in voters], job.task.link)
-        return FitResult(held, Vote(job.task, tuple(voter.scorer for voter in voters)), calibrated=True)
+        voters = [LinearStacker().fit(job.reading({name: oof})) for name, oof in job.features.scores.items()]
+        oof_scores = _vote([voter.oof_scores for voter in voters], job.task.link)
+        scorer = Vote(job.task, tuple(voter.scorer for voter in voters))
+        return FitResult(oof_scores, scorer, calibrated=True)
 
 
 def _vote(scores: list[np.ndarray], link: Link) -> np.ndarray:

@@ -11,12 +11,23 @@ from textstack.tasks.links import Link
 from textstack.validation.splits import Split
 
 _MOST_CELLS = 1 << 21
+"""Rows times the classes that share a loss. It bounds the time and memory of a step."""
+_LEAST_ROWS_A_CLASS = 8
+"""However many classes there are, each bias needs some rows."""
 _MOST_ROWS = 100_000
 """A few weights and one bias per class need no more rows than this."""
 _BIAS_RIDGE = 0.1
-_LEAST_GAIN = 0.5, 4e-4
+"""Keeps finite the bias of a class with no row, and fixes the constant that softmax leaves free."""
+_LEAST_GAIN, _LEAST_GAIN_SHARE = 0.5, 4e-4
 """A member must lower the summed log loss by this much, and by this share, to be worth predicting with."""
-_TINY = 1e-7
+_CLOSE_GAIN, _CLOSE_GAIN_SHARE = 0.01, 2e-3
+"""A step that promises under this, plus this share of the loss, is the last: the loss is nearly quadratic."""
+_MOST_STEPS, _MOST_HALVINGS = 50, 12
+"""Bounds on Newton's steps, and on the tries to shorten one that raises the loss."""
+_LEAST_DEVIATION = 1e-3
+"""Added to a member's standard deviation, so that constant scores can be standardised."""
+_LEAST_TOTAL = 1e-7
+"""Importances are divided by at least this, since every weight may be 0."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,17 +69,17 @@ class Unchanged(Member):
     """The calibration of one member whose scores need none."""
 
     def fit(self, job: Job) -> FitResult:
-        ((name, held),) = job.features.scores.items()
-        ones = np.ones((1, job.task.width), np.float32)
-        return FitResult(held, Blend((name,), ones, 0 * ones[0]), calibrated=True)
+        ((name, oof_scores),) = job.features.scores.items()
+        weights, bias = np.ones((1, job.task.width), np.float32), np.zeros(job.task.width, np.float32)
+        return FitResult(oof_scores, Blend((name,), weights, bias), calibrated=True)
 
 
 @dataclass(frozen=True)
 class LinearStacker(Member):
     """Logistic regression on the members' scores, with no negative weight.
 
-    A negative weight would let the stack profit from an artefact: with no signal, a held row's score runs
-    against its label, because the row is missing from the counts of its own class.
+    A negative weight would let the stack profit from an artefact: with no signal, a validation row's score
+    runs against its label, because the row is missing from the counts of its own class.
     """
 
     ridge: float = 1.0
@@ -84,12 +95,12 @@ class LinearStacker(Member):
         for member, scores in enumerate(members):
             inputs[member] = scores[sample].T
         problems = job.task.link.problems(width)
-        units = np.ones((len(members), width), np.float32)
+        deviations = np.ones((len(members), width), np.float32)
         for classes in problems:
-            units[:, classes] = inputs[:, classes].std(axis=(1, 2))[:, None] + 1e-3
+            deviations[:, classes] = inputs[:, classes].std(axis=(1, 2))[:, None] + _LEAST_DEVIATION
         centres = inputs.mean(axis=2)
         inputs -= centres[..., None]
-        inputs /= units[..., None]
+        inputs /= deviations[..., None]
 
         def fit(rows: np.ndarray, starts: list[np.ndarray]) -> tuple[Blend, list[np.ndarray]]:
             found = [
@@ -102,44 +113,40 @@ class LinearStacker(Member):
                 )
                 for classes, start in zip(problems, starts, strict=True)
             ]
-            weights = np.column_stack([point[: len(members)] for point in found]) / units
-            bias = np.concatenate([point[len(members) :] for point in found]) - (weights * centres).sum(
-                axis=0
-            )
-            if job.coverage is not None and width > 1 and len(job.coverage.measured):
-                # No held row speaks for these classes, but the shipped members know them as well as any.
-                for learnt in (weights, bias):
-                    learnt[..., job.coverage.unmeasured] = learnt[..., job.coverage.measured].mean(
-                        -1, keepdims=True
-                    )
+            weights = np.column_stack([point[: len(members)] for point in found]) / deviations
+            bias = np.concatenate([point[len(members) :] for point in found])
+            bias -= (weights * centres).sum(axis=0)
+            coverage = job.coverage
+            if coverage is not None and width > 1 and len(coverage.measured):
+                # No validation row has these classes, but the shipped members know them as well as any.
+                weights[:, coverage.unmeasured] = weights[:, coverage.measured].mean(axis=1, keepdims=True)
+                bias[coverage.unmeasured] = bias[coverage.measured].mean()
             return Blend(names, weights.astype(np.float32), bias.astype(np.float32)), found
 
-        blend, optimum = fit(np.arange(len(sample)), [_first_guess(len(members), truth[c]) for c in problems])
+        guesses = [_first_guess(len(members), truth[classes]) for classes in problems]
+        blend, optimum = fit(np.arange(len(sample)), guesses)
 
-        def held(split: Split) -> np.ndarray:
-            fitted = np.zeros(len(job.labels), bool)
-            fitted[split.train_rows] = True
-            without = fit(np.flatnonzero(fitted[sample]), optimum)[0]
-            return without.apply(
-                {n: job.features.scores[n].take(split.validation_rows, 0) for n in names},
-                len(split.validation_rows),
+        def validation_scores(split: Split) -> np.ndarray:
+            is_train = np.zeros(len(job.labels), bool)
+            is_train[split.train_rows] = True
+            own_blend, _ = fit(np.flatnonzero(is_train[sample]), optimum)
+            rows = split.validation_rows
+            return own_blend.apply(
+                {name: job.features.scores[name].take(rows, 0) for name in names}, len(rows)
             )
 
-        shares = (blend.weights * units).mean(axis=1)
-        importance = dict(zip(names, (shares / max(shares.sum(), _TINY)).tolist(), strict=True))
-        return FitResult(
-            job.cv.gather([held(split) for split in job.cv.splits]),
-            blend,
-            importance,
-            calibrated=True,
-        )
+        shares = (blend.weights * deviations).mean(axis=1)
+        importance = dict(zip(names, (shares / max(shares.sum(), _LEAST_TOTAL)).tolist(), strict=True))
+        oof_scores = job.cv.gather([validation_scores(split) for split in job.cv.splits])
+        return FitResult(oof_scores, blend, importance, calibrated=True)
 
 
 def _sample(job: Job) -> np.ndarray:
     """The rows to learn from."""
     rows = np.arange(len(job.labels)) if job.coverage is None else np.flatnonzero(job.coverage.fair)
     width = job.task.width
-    most = int(np.clip(_MOST_CELLS // (width if job.task.link.joint else 1), 8 * width, _MOST_ROWS))
+    cells_a_row = width if job.task.link.joint else 1
+    most = int(np.clip(_MOST_CELLS // cells_a_row, _LEAST_ROWS_A_CLASS * width, _MOST_ROWS))
     return rows if len(rows) <= most else np.sort(np.random.default_rng(job.seed).permutation(rows)[:most])
 
 
@@ -169,18 +176,17 @@ def _minimise(
 
     point = start
     loss, probabilities = evaluate(point)
-    for _ in range(50):
+    for _ in range(_MOST_STEPS):
         errors = probabilities - truth
         gradient = np.concatenate([flat @ errors.ravel(), errors.sum(axis=1)]) + pulls * (point - anchor)
         hessian = _hessian(inputs, probabilities) + np.diag(pulls)
-        goal = _bounded_step(hessian, gradient, point, members, 0)
+        goal = _bounded_step(hessian, gradient, point, members, least_gain=0)
         gain = -gradient @ (goal - point)
-        # This close, the loss is quadratic and the step lands on the minimum.
-        if gain < 0.01 + 2e-3 * loss:
+        if gain < _CLOSE_GAIN + _CLOSE_GAIN_SHARE * loss:
             return _bounded_step(
-                hessian, gradient, point, members, max(_LEAST_GAIN[0], _LEAST_GAIN[1] * loss)
+                hessian, gradient, point, members, max(_LEAST_GAIN, _LEAST_GAIN_SHARE * loss)
             )
-        for _ in range(12):
+        for _ in range(_MOST_HALVINGS):
             new_loss, probabilities = evaluate(goal)
             if new_loss < loss:
                 break
@@ -206,7 +212,7 @@ def _hessian(inputs: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
 def _bounded_step(
     hessian: np.ndarray, gradient: np.ndarray, point: np.ndarray, members: int, least_gain: float
 ) -> np.ndarray:
-    """The minimum of the quadratic model, with weights held at 0 one by one.
+    """The minimum of the quadratic model, with weights fixed at 0 one by one.
 
     The most negative goes first. Then, short of the last, go those that lower the loss by under `least_gain`.
     """
@@ -214,7 +220,8 @@ def _bounded_step(
     free = np.arange(len(point))
     while True:
         inverse = np.linalg.inv(hessian[np.ix_(free, free)])
-        values, used = inverse @ wanted[free], int((free < members).sum())
+        values = inverse @ wanted[free]
+        used = int((free < members).sum())
         gains = values[:used] * np.abs(values[:used]) / (2 * inverse.diagonal()[:used])
         if not used or gains.min() >= (least_gain if used > 1 else 0):
             goal = np.zeros(len(point))

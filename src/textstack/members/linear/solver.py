@@ -25,8 +25,17 @@ from textstack.kernels.lanes import above, lane_array, load, maximum, prefetch, 
 Rows = tuple[np.ndarray, ...]
 
 BIAS_SCALE = 0.03
+"""B above. Smaller steadies the bias, and holds it closer to its start."""
 _LAST_STEP = 0.6
+"""The length of the last epoch's steps. Shorter is less noisy, and corrects less."""
+_SMOOTHING = 2
+"""Rows added to both sides of a naive Bayes ratio. More trusts a rare column less."""
+_LEAST_MASS = 1e-9
+"""Keeps a lane with no rows from dividing 0 by 0."""
+_ROWS_AHEAD = 2
+"""How early a row's state is fetched, so that the wait hides behind the rows between."""
 _ONE = np.uint64(1)
+"""Numba would make an unsigned position plus a plain 1 signed, and then check it for a negative index."""
 
 
 @dataclass(frozen=True)
@@ -60,12 +69,15 @@ def solve(
     weights, bias = lane_array(matrix.width), lane_array(1)
     _mean_signs(signs, bias)
     ridge = (0.5 / costs).astype(np.float32)[None]
-    state = lane_array(len(matrix)), lane_array(len(matrix)), weights, bias
+    duals, curvatures = lane_array(len(matrix)), lane_array(len(matrix))
     for epoch, order in enumerate(orders):
         if epoch and deadline and deadline.left <= 0:
             break
-        stride = _LAST_STEP if 0 < epoch == len(orders) - 1 else 1.0
-        _epoch(matrix.arrays, order, signs, ridge, scales, tolerance, stride, *state)
+        is_last = epoch == len(orders) - 1
+        stride = _LAST_STEP if is_last and epoch > 0 else 1.0
+        _epoch(
+            matrix.arrays, order, signs, ridge, scales, tolerance, stride, duals, curvatures, weights, bias
+        )
     return Solution(weights, bias)
 
 
@@ -112,6 +124,7 @@ def _count_ratios(matrix: Rows, signs: np.ndarray, ratios: np.ndarray, totals: n
     """Leave p + q in `totals`, and the ratio whose logarithm is the scale in `ratios`."""
     starts, stops, columns, _ = matrix
     zero, one, two = splat(0), splat(1), splat(2)
+    smoothing = splat(_SMOOTHING)
     positives, entries = one, two
     for row in range(len(starts)):
         sign = load(signs, row)
@@ -125,12 +138,13 @@ def _count_ratios(matrix: Rows, signs: np.ndarray, ratios: np.ndarray, totals: n
     up, down = entries / positives, entries / maximum(entries - positives, one)
     for column in range(len(ratios)):
         positive = load(ratios, column)
-        store(ratios, column, (positive * up + two) / ((load(totals, column) - positive) * down + two))
+        negative = load(totals, column) - positive
+        store(ratios, column, (positive * up + smoothing) / (negative * down + smoothing))
 
 
 @kernel
 def _square_scales(scales: np.ndarray, totals: np.ndarray, idf: np.ndarray) -> None:
-    before = after = splat(1e-9)
+    before = after = splat(_LEAST_MASS)
     for column in range(len(scales)):
         square = load(scales, column) * load(scales, column) * splat(1 / idf[column])
         store(scales, column, square)
@@ -175,10 +189,10 @@ def _epoch(
     zero, one, penalty = splat(0), splat(1), load(ridge, 0)
     for position in range(len(order)):
         row = order[position]
-        if position + 2 < len(order):
-            prefetch(signs, order[position + 2])
-            prefetch(duals, order[position + 2])
-            prefetch(curvatures, order[position + 2])
+        if position + _ROWS_AHEAD < len(order):
+            prefetch(signs, order[position + _ROWS_AHEAD])
+            prefetch(duals, order[position + _ROWS_AHEAD])
+            prefetch(curvatures, order[position + _ROWS_AHEAD])
         entries = range(np.uint64(starts[row]), np.uint64(stops[row]))
         sign, dual = load(signs, row), load(duals, row)
         slack = sign * sign - sign * (_dot(matrix, row, weights) + load(bias, 0))
@@ -208,6 +222,6 @@ def _epoch(
                 ahead += _ONE
             column = columns[entry]
             change = step * splat(values[entry])
-            store(
-                weights, column, load(weights, column) + (change * load(scales, column) if scaled else change)
-            )
+            if scaled:
+                change = change * load(scales, column)
+            store(weights, column, load(weights, column) + change)

@@ -1,7 +1,8 @@
 """Linear SVMs on TF-IDF, with or without naive Bayes scaling: every fold, class and penalty in lanes."""
 
 from dataclasses import dataclass
-from typing import Literal
+from itertools import product
+from typing import Literal, NamedTuple, cast
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from textstack.features.sparse.matrix import (
 from textstack.features.sparse.rows import Sparse
 from textstack.features.store import Layout
 from textstack.kernels.lanes import LANES, lane_array
-from textstack.members.linear.blend import LinearStacker
+from textstack.members.linear.blend import Blend, LinearStacker
 from textstack.members.linear.scorer import quantised
 from textstack.members.linear.solver import naive_bayes_scales, solve
 from textstack.members.protocol import FitResult, Job, Member, Unsuited, second_level
@@ -29,6 +30,25 @@ from textstack.validation.splits import Split
 _MOST_WEIGHTS = 1 << 26
 """Columns times classes. With many classes, the rarest n-grams give way."""
 _TOLERANCE = 0.05
+"""A row this near its optimum, in units of the margin, is skipped. Larger is quicker and less exact."""
+_BINARY_COSTS = (0.05, 0.17, 0.6)
+"""Three values of C in five folds still fit one block of lanes, and so one walk over the rows."""
+_FEW_CLASSES, _FEW_CLASS_COSTS = 4, (0.1, 0.5)
+"""Each value of C takes lanes for every class, so more classes get fewer values."""
+_MULTILABEL_COST = 0.15
+"""One value, for the same reason. Higher fits the train rows more closely."""
+_COST_A_ROOT_CLASS, _MOST_COST = 0.12, 1.2
+"""The more classes, the fewer rows stand for each against the rest, so C grows with their root."""
+_BLOCKS_A_THREAD, _BLOCKS_A_SLOT = 8, 2
+"""The blocks solved in one wave. More keep the workers busy, and hold more results in memory."""
+
+
+class _Lane(NamedTuple):
+    """One SVM, as positions among the task's outputs, the values of C and the splits."""
+
+    output: int
+    cost: int
+    split: int
 
 
 @dataclass(frozen=True)
@@ -40,6 +60,7 @@ class Linear(Member):
     longest: int | None = None
     """The longest n-gram: by default 5 characters or 2 words."""
     gap: int = 0
+    """The most words that a word pair may skip."""
     columns: tuple[str, ...] | None = None
     """The text columns whose n-grams it reads. By default all."""
     parts: tuple[PairPart, ...] = PARTS
@@ -53,9 +74,8 @@ class Linear(Member):
     light = True
 
     def check(self, job: Job) -> None:
-        if not (
-            1 <= (self.longest or 1) <= 6 and 0 <= self.gap <= 6 and min(self.epochs, self.min_rows) >= 1
-        ):
+        sizes_fit = 1 <= (self.longest or 1) <= 6 and 0 <= self.gap <= 6
+        if not (sizes_fit and self.epochs >= 1 and self.min_rows >= 1):
             raise TextstackError("Set longest from 1 to 6, gap from 0 to 6, and epochs and min_rows above 0.")
         if self.c is not None and not self.c > 0:
             raise TextstackError(f"The setting c must be above 0, not {self.c}.")
@@ -80,62 +100,42 @@ class Linear(Member):
         if self.c is not None:
             return (self.c,)
         if job.task.width == 1:
-            return (0.05, 0.17, 0.6)
+            return _BINARY_COSTS
         if not job.task.link.joint:
-            return (0.15,)
-        if job.task.width <= 4:
-            return (0.1, 0.5)
-        # The more classes, the fewer rows stand for each against the rest.
-        return (min(0.12 * job.task.width**0.5, 1.2),)
+            return (_MULTILABEL_COST,)
+        if job.task.width <= _FEW_CLASSES:
+            return _FEW_CLASS_COSTS
+        return (min(_COST_A_ROOT_CLASS * job.task.width**0.5, _MOST_COST),)
 
     def fit(self, job: Job) -> FitResult:
-        width, costs, splits = job.task.width, self.costs(job), job.cv.splits
-        most = min(MOST_COLUMNS, _MOST_WEIGHTS // width)
+        costs = self.costs(job)
+        most = min(MOST_COLUMNS, _MOST_WEIGHTS // job.task.width)
         learn = learn_presence if self.presence else learn_vocabulary
         vocabulary = job.features.learn(learn, self.view(job.features.layout), self.min_rows, most)
         matrix = job.features.get(tfidf, vocabulary)
         job.features.forget(vocabulary, *(block.source for block in vocabulary.blocks))
         random = np.random.default_rng(job.seed)
+        idf = None
+        if self.scaling == "nb":
+            idf = np.concatenate([block.idf for block in vocabulary.blocks], dtype=np.float32)
         problem = _SvmProblem(
-            matrix,
-            np.ascontiguousarray(job.task.truth(job.labels).T),
-            splits,
-            costs,
-            np.concatenate([b.idf for b in vocabulary.blocks], dtype=np.float32)
-            if self.scaling == "nb"
-            else None,
-            [random.permutation(len(matrix)) for _ in range(self.epochs)],
-            job.deadline,
+            matrix=matrix,
+            truth=np.ascontiguousarray(job.task.truth(job.labels).T),
+            splits=job.cv.splits,
+            costs=costs,
+            idf=idf,
+            orders=[random.permutation(len(matrix)) for _ in range(self.epochs)],
+            deadline=job.deadline,
         )
-        lanes = [(o, c, s) for o in range(width) for c in range(len(costs)) for s in range(len(splits))]
-        # A block holds all the splits of a class and penalty where they fit, so that they are averaged early.
-        size = LANES // len(splits) * len(splits) or LANES
-        blocks = [lanes[start : start + size] for start in range(0, len(lanes), size)]
-
-        held = [np.empty((len(costs), width, len(split.validation_rows)), np.float32) for split in splits]
-        weights = np.zeros((len(costs), width, matrix.width + 1), np.float32)
-        # In waves, so that only a few blocks' results are in memory at once.
-        wave = max(8 * job.workers.threads, 2 * job.workers.slots)
-        for start in range(0, len(blocks), wave):
-            job.deadline.check()
-            some = blocks[start : start + wave]
-            for block, (margins, sums) in zip(
-                some, job.workers.map(_solve_block, problem, some), strict=True
-            ):
-                for (output, cost, split), values in zip(block, margins, strict=True):
-                    held[split][cost, output] = values
-                for (output, cost), total in sums.items():
-                    weights[cost, output] += total
-        weights /= sum(split.ships for split in splits)
-        scores = [job.cv.gather([part[cost].T for part in held]) for cost in range(len(costs))]
+        oof_scores, weights = _solve_all(job, problem)
         if len(costs) == 1:
-            return FitResult(scores[0], quantised(vocabulary, weights[0]), details={"c": costs[0]})
+            return FitResult(oof_scores[0], quantised(vocabulary, weights[0]), details={"c": costs[0]})
 
-        blended = LinearStacker().fit(
-            second_level(job, {f"{c:g}": s for c, s in zip(costs, scores, strict=True)})
-        )
-        mixed = (weights * blended.scorer.weights[..., None]).sum(axis=0)  # type: ignore[attr-defined]
-        mixed[:, -1] += blended.scorer.bias  # type: ignore[attr-defined]
+        by_cost = {f"{cost:g}": scores for cost, scores in zip(costs, oof_scores, strict=True)}
+        blended = LinearStacker().fit(second_level(job, by_cost))
+        blend = cast(Blend, blended.scorer)
+        mixed = (weights * blend.weights[..., None]).sum(axis=0)
+        mixed[:, -1] += blend.bias
         return FitResult(
             blended.oof_scores,
             quantised(vocabulary, mixed),
@@ -157,27 +157,50 @@ class _SvmProblem:
     deadline: Deadline
 
 
+def _solve_all(job: Job, problem: _SvmProblem) -> tuple[list[np.ndarray], np.ndarray]:
+    """The out-of-fold scores for each C, and the mean shipped weights `[costs, width, columns + 1]`."""
+    width, costs, splits = job.task.width, len(problem.costs), problem.splits
+    lanes = [_Lane(*place) for place in product(range(width), range(costs), range(len(splits)))]
+    # A block holds all the splits of a class and penalty where they fit, so that they are averaged early.
+    size = LANES - LANES % len(splits) if len(splits) <= LANES else LANES
+    blocks = [lanes[start : start + size] for start in range(0, len(lanes), size)]
+
+    scores = [np.empty((costs, width, len(split.validation_rows)), np.float32) for split in splits]
+    weights = np.zeros((costs, width, problem.matrix.width + 1), np.float32)
+    wave = max(_BLOCKS_A_THREAD * job.workers.threads, _BLOCKS_A_SLOT * job.workers.slots)
+    for start in range(0, len(blocks), wave):
+        job.deadline.check()
+        some = blocks[start : start + wave]
+        for block, (margins, sums) in zip(some, job.workers.map(_solve_block, problem, some), strict=True):
+            for lane, values in zip(block, margins, strict=True):
+                scores[lane.split][lane.cost, lane.output] = values
+            for (output, cost), total in sums.items():
+                weights[cost, output] += total
+    weights /= sum(split.ships for split in splits)
+    return [job.cv.gather([part[cost].T for part in scores]) for cost in range(costs)], weights
+
+
 def _solve_block(
-    problem: _SvmProblem, lanes: list[tuple[int, int, int]]
+    problem: _SvmProblem, lanes: list[_Lane]
 ) -> tuple[list[np.ndarray], dict[tuple[int, int], np.ndarray]]:
-    """Each lane's held margins, and for each (output, cost) the sum of the shipped weights and bias."""
-    matrix = problem.matrix
+    """Each lane's validation margins, and for each (output, cost) the sum of the shipped weights and bias."""
+    matrix, splits = problem.matrix, problem.splits
     by_lane = np.zeros((LANES, len(matrix)), np.int8)
     costs = np.ones(LANES)
-    for lane, (output, cost, split) in enumerate(lanes):
-        fitted = problem.splits[split].train_rows
-        by_lane[lane, fitted] = problem.truth[output, fitted].view(np.int8) * 2 - 1
-        costs[lane] = problem.costs[cost]
+    for place, lane in enumerate(lanes):
+        rows = splits[lane.split].train_rows
+        by_lane[place, rows] = problem.truth[lane.output, rows].view(np.int8) * 2 - 1
+        costs[place] = problem.costs[lane.cost]
     signs = lane_array(len(matrix))
     signs[:] = by_lane.T
     scales = None if problem.idf is None else naive_bayes_scales(matrix, signs, problem.idf)
     solution = solve(matrix, signs, costs, scales, problem.orders, _TOLERANCE, problem.deadline)
     margins = solution.margins(matrix)
 
-    groups = list(dict.fromkeys(lane[:2] for lane in lanes))
-    chosen = np.zeros((len(groups), LANES), np.float32)
-    for lane, (output, cost, split) in enumerate(lanes):
-        chosen[groups.index((output, cost)), lane] = problem.splits[split].ships
-    sums = np.column_stack([chosen @ solution.weights.T, chosen @ solution.bias.T])
-    held = [margins[problem.splits[split].validation_rows, lane] for lane, (_, _, split) in enumerate(lanes)]
-    return held, dict(zip(groups, sums, strict=True))
+    groups = list(dict.fromkeys((lane.output, lane.cost) for lane in lanes))
+    shipped = np.zeros((len(groups), LANES), np.float32)
+    for place, lane in enumerate(lanes):
+        shipped[groups.index((lane.output, lane.cost)), place] = splits[lane.split].ships
+    sums = np.column_stack([shipped @ solution.weights.T, shipped @ solution.bias.T])
+    scores = [margins[splits[lane.split].validation_rows, place] for place, lane in enumerate(lanes)]
+    return scores, dict(zip(groups, sums, strict=True))

@@ -48,10 +48,10 @@ def boost(
 ) -> Boosted:
     """Boost on one thread, so that splits can run side by side and the result is the same anywhere.
 
-    `inputs` is float32 `[rows, columns]` with NaN for a gap, or a SciPy matrix with no gaps. `settings` are
-    LightGBM's. Rows where the mask `stopping` is set are not fitted: they stop the boosting after
-    `patience` rounds without gain. `weights` is `[rows]`, or `[rows, width]` for multi-label. `start` is
-    `[rows, width]` scores to boost from.
+    `inputs` is float32 `[rows, columns]` with NaN for a missing value, or a SciPy matrix with none missing.
+    `settings` are LightGBM's. Rows where the mask `stopping` is set are not trained on: they stop the
+    boosting after `patience` rounds without gain. `weights` is `[rows]`, or `[rows, width]` for multi-label.
+    `start` is `[rows, width]` scores to boost from.
     """
     import lightgbm
 
@@ -77,7 +77,9 @@ def boost(
             raise lightgbm.EarlyStopException(state.iteration, state.evaluation_result_list or [])
 
     forests, gains, used = [_no_trees(task.width)], np.zeros(inputs.shape[1]), 0
-    for output in range(len(task.link.problems(task.width)) if usable else 0):
+    if not usable:
+        return Boosted(forests[0], gains, used)
+    for output in range(len(task.link.problems(task.width))):
         for part, rows in zip(parts, sides, strict=True):
             part.set_label(labels[rows, output] if labels.ndim == 2 else labels[rows])
             if weights is not None:
@@ -95,8 +97,14 @@ def boost(
 
 
 def _no_trees(width: int) -> Forest:
-    whole, real = np.empty(0, np.int32), np.empty(0, np.float32)
-    return Forest(whole, whole.reshape(0, 3), real, whole, real, np.zeros(width))
+    return Forest(
+        roots=np.empty(0, np.int32),
+        nodes=np.empty((0, 3), np.int32),
+        thresholds=np.empty(0, np.float32),
+        outputs=np.empty(0, np.int32),
+        values=np.empty(0, np.float32),
+        base=np.zeros(width),
+    )
 
 
 def _read_trees(text: str, width: int, output: int | None) -> Forest:
@@ -107,26 +115,28 @@ def _read_trees(text: str, width: int, output: int | None) -> Forest:
     outputs: list[int] = []
     values: list[float] = []
     for number, block in enumerate(text.partition("\nend of trees")[0].split("\nTree=")[1:]):
-        tree = {
-            key: entries.split() for key, _, entries in (line.partition("=") for line in block.splitlines())
-        }
+        lines = [line.partition("=") for line in block.splitlines()]
+        tree = {key: entries.split() for key, _, entries in lines}
         root, branches, leaves = len(nodes), len(tree["split_feature"]), len(tree["leaf_value"])
-        # A negative child c is leaf ~c, and the leaves follow the branches.
-        left, right = (
-            [root + (child if child >= 0 else branches + ~child) for child in map(int, tree[side])]
-            for side in ("left_child", "right_child")
-        )
+        left = [root + _position(int(child), branches) for child in tree["left_child"]]
+        right = [root + _position(int(child), branches) for child in tree["right_child"]]
         roots.append(root)
         nodes += zip(map(int, tree["split_feature"]), left, right, strict=True)
         nodes += [(-1, leaf, leaf + 1) for leaf in range(len(values), len(values) + leaves)]
-        thresholds += [*map(float, tree["threshold"]), *[0.0] * leaves]
+        thresholds += map(float, tree["threshold"])
+        thresholds += [0.0] * leaves
         outputs += [number % width if output is None else output] * leaves
         values += map(float, tree["leaf_value"])
     return Forest(
-        np.array(roots, np.int32),
-        np.array(nodes, np.int32).reshape(-1, 3),
-        round_down(np.array(thresholds)),
-        np.array(outputs, np.int32),
-        np.array(values, np.float32),
-        np.zeros(width),
+        roots=np.array(roots, np.int32),
+        nodes=np.array(nodes, np.int32).reshape(-1, 3),
+        thresholds=round_down(np.array(thresholds)),
+        outputs=np.array(outputs, np.int32),
+        values=np.array(values, np.float32),
+        base=np.zeros(width),
     )
+
+
+def _position(child: int, branches: int) -> int:
+    """LightGBM writes leaf `n` as the child `~n`. In a `Forest`, a tree's leaves follow its branches."""
+    return child if child >= 0 else branches + ~child

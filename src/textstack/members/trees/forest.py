@@ -45,9 +45,11 @@ class Forest(Stored):
         require_array("base", self.base, np.float64, None)
         require_indices("outputs", self.outputs, len(self.base))
         is_leaf = self.nodes[:, 0] < 0
+        self._check_branches(self.nodes.compress(~is_leaf, axis=0))
+        self._check_leaves(self.nodes.compress(is_leaf, axis=0))
 
-        # With exactly one way into each node, no walk from a root can come to a node twice.
-        branches = self.nodes.compress(~is_leaf, axis=0)
+    def _check_branches(self, branches: np.ndarray) -> None:
+        """With exactly one way into each node, no walk from a root can come to a node twice."""
         ways_in = np.concatenate([self.roots, branches[:, 1], branches[:, 2]])
         require_indices("roots and children", ways_in, len(self.nodes))
         reached = np.zeros(len(self.nodes), bool)
@@ -56,7 +58,7 @@ class Forest(Stored):
             len(ways_in) == len(self.nodes) and reached.all(), "each node to be a root or have one parent"
         )
 
-        leaves = self.nodes.compress(is_leaf, axis=0)
+    def _check_leaves(self, leaves: np.ndarray) -> None:
         starts, stops = leaves[:, 1], leaves[:, 2]
         in_turn = np.array_equal(np.insert(stops, 0, 0), np.append(starts, np.int32(len(self.values))))
         require(in_turn and (starts <= stops).all(), "the leaves to share out the values in turn")

@@ -1,7 +1,7 @@
 """LightGBM on the commonest n-grams, the text statistics and the other columns."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,24 @@ from textstack.validation.splits import Split
 
 _MOST_ROWS = 30_000
 """Past this, the linear members gain more from further rows than these few columns can."""
+_MIN_ROWS = 3
+"""The rows that must have an n-gram. A rarer one could seldom fill a leaf."""
+_GRAMS_A_CELL = 8
+_GRAMS_A_DIFFERENCE = 3
+_GRAMS_A_SHARED_WORD = 20
+"""For each so many n-grams there is one more column: for a value of the other columns, for a word that only
+one text of a symmetric pair has, and for a word that both texts of any other pair have. Each costs time."""
+_SAMPLED_CHARACTERS, _DENSE_SHARE = 100_000, 0.3
+"""With more than this share of Chinese, Japanese or Korean, a column is read by characters, not by words."""
+_FIXED_SETTINGS = {
+    # Random columns and thresholds make the trees differ, so that their sum overfits less.
+    "feature_fraction": 0.7,
+    "extra_trees": True,
+    # Fewer bins are quicker, and coarser.
+    "max_bin": 127,
+    # A leaf of a few rows of a rare class would otherwise get a huge value.
+    "max_delta_step": 3.0,
+}
 
 
 def numbers(features: Features) -> np.ndarray:
@@ -78,8 +96,9 @@ class Trees(Member):
         dense, matrix = features.get(numbers), features.get(tfidf, vocabulary)
         # The trees see only whether a row has an n-gram, so a split falls at 0 whatever its TF-IDF is.
         present = matrix.to_scipy().sign()
-        inputs = hstack([csr_matrix(np.nan_to_num(dense, nan=MISSING_VALUE)), present], format="csr")
-        held, parts = fit_splits(job, _fit_split, (self, job, inputs, dense, matrix, seconds_a_split(job)))
+        joined = hstack([csr_matrix(np.nan_to_num(dense, nan=MISSING_VALUE)), present], format="csr")
+        inputs = _TreeInputs(joined, dense, matrix)
+        oof_scores, parts = fit_splits(job, _fit_split, (self, job, inputs, seconds_a_split(job)))
         forest = join([part.forest for part in parts], 1 / len(parts))
 
         gains = np.sum([part.gains for part in parts], axis=0)
@@ -88,32 +107,39 @@ class Trees(Member):
         for block, start, stop in zip(vocabulary.blocks, starts, starts[1:], strict=False):
             named[block.source.title] = named.get(block.source.title, 0.0) + float(gains[start:stop].sum())
         importance = {name: gain / float(gains.sum()) for name, gain in named.items() if gain > 0}
-        return FitResult(held, TreesScorer(vocabulary, forest), importance)
+        return FitResult(oof_scores, TreesScorer(vocabulary, forest), importance)
 
 
 def _learn_vocabulary(features: Features, grams: int) -> Vocabulary:
     """A text column that repeats a few values gets fewer of the columns than one that varies."""
     layout = features.layout
     variety = np.array([features.column(name).n_unique() for name in layout.texts])
-    views = [(View("columns"), grams // 8)]
+    views = [(View("columns"), grams // _GRAMS_A_CELL)]
     for name, share in zip(layout.texts, variety / max(variety.sum(), 1), strict=True):
-        text = features.get(texts, name)
-        dense = np.count_nonzero(text.points[:100_000] & DENSE) > 0.3 * len(text.points[:100_000])
-        views.append(
-            (View("chars", (name,), 3) if dense else View("words", (name,), 2), int(grams * share) + 1)
-        )
+        points = features.get(texts, name).points[:_SAMPLED_CHARACTERS]
+        dense = np.count_nonzero(points & DENSE) > _DENSE_SHARE * len(points)
+        view = View("chars", (name,), longest=3) if dense else View("words", (name,), longest=2)
+        views.append((view, int(grams * share) + 1))
     for pair in layout.pairs:
-        parts: Any = ("unshared",) if pair.symmetric else ("shared",)
-        views.append((View("words", (), 1, (pair,), parts=parts), grams // (3 if pair.symmetric else 20) + 1))
-    return Vocabulary(
-        tuple(b for view, most in views for b in learn_vocabulary(features, view, 3, most + 1).blocks)
-    )
+        if pair.symmetric:
+            views.append(
+                (View("words", pairs=(pair,), parts=("unshared",)), grams // _GRAMS_A_DIFFERENCE + 1)
+            )
+        else:
+            views.append((View("words", pairs=(pair,), parts=("shared",)), grams // _GRAMS_A_SHARED_WORD + 1))
+    vocabularies = [learn_vocabulary(features, view, _MIN_ROWS, most + 1) for view, most in views]
+    return Vocabulary(tuple(block for vocabulary in vocabularies for block in vocabulary.blocks))
 
 
-def _fit_split(
-    shared: tuple[Trees, Job, Any, np.ndarray, Sparse, float], split: Split
-) -> tuple[np.ndarray, Boosted]:
-    member, job, inputs, dense, matrix, seconds = shared
+class _TreeInputs(NamedTuple):
+    joined: Any
+    """For LightGBM: a SciPy matrix of the dense columns, then the n-grams."""
+    dense: np.ndarray
+    grams: Sparse
+
+
+def _fit_split(shared: tuple[Trees, Job, _TreeInputs, float], split: Split) -> tuple[np.ndarray, Boosted]:
+    member, job, inputs, seconds = shared
     job.deadline.check()
     deadline = within(job.deadline, seconds)
     rows = np.sort(np.random.default_rng(job.seed).permutation(split.train_rows)[:_MOST_ROWS])
@@ -121,15 +147,13 @@ def _fit_split(
         "learning_rate": member.learning_rate,
         "num_leaves": member.leaves,
         "min_data_in_leaf": member.min_rows_in_leaf,
-        "feature_fraction": 0.7,
         "feature_fraction_bynode": member.column_share,
-        "extra_trees": True,
-        "max_bin": 127,
-        "max_delta_step": 3.0,
+        **_FIXED_SETTINGS,
     }
     # A seed for each split, so that their mean averages over the random choices too.
     seed = job.seed + int(split.validation_rows[0] if len(split.validation_rows) else 0)
     boosted = boost(
-        inputs[rows], job.labels[rows], job.task, settings, member.rounds, seed=seed, deadline=deadline
+        inputs.joined[rows], job.labels[rows], job.task, settings, member.rounds, seed=seed, deadline=deadline
     )
-    return boosted.forest.totals(dense[split.validation_rows], matrix[split.validation_rows]), boosted
+    scores = boosted.forest.totals(inputs.dense[split.validation_rows], inputs.grams[split.validation_rows])
+    return scores, boosted

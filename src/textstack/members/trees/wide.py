@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Protocol, runtime_checkable
+from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -27,10 +27,30 @@ from textstack.members.trees.wide_labels import LabelTable, label_columns, learn
 from textstack.validation.splits import Split
 
 _STOPPING_SHARE = 0.15
+"""Of a split's train rows. More tell better when to stop, and leave fewer to learn from."""
 _MOST_SCORE = 15
 """LightGBM gives a class that it never saw a score of -35, which would sway the calibration."""
 _SECONDS_A_CELL = 1e-9
+"""Roughly what one row and column cost in one tree. It need only tell minutes from days."""
+_USUAL_ROUNDS, _USUAL_COLUMNS = 100, 50
+"""For that estimate: the rounds before it stops early, and the columns that do not grow with the classes."""
 _MOST_HOURS = 2
+"""Of one core. A longer fit is refused before it starts."""
+_MOST_LEAVES = 131_072
+"""LightGBM's limit."""
+_BINS = 63
+"""For each column. Fewer are quicker, and coarser."""
+_LIGHTGBM_SETTINGS = (
+    "learning_rate",
+    "num_leaves",
+    "max_depth",
+    "min_child_samples",
+    "subsample",
+    "colsample_bytree",
+    "reg_alpha",
+    "reg_lambda",
+)
+"""Those of `Wide`'s settings that LightGBM takes as they are."""
 
 
 @runtime_checkable
@@ -121,9 +141,9 @@ class WideScorer(Scorer):
         return np.mean([part.scores(features, common) for part in self.parts], axis=0)
 
     def reads(self, members: list[str]) -> tuple[str, ...]:
-        used = {
-            name for part in self.parts for name in (part.start.reads(members) if part.start else members)
-        }
+        used: set[str] = set()
+        for part in self.parts:
+            used.update(part.start.reads(members) if part.start else members)
         return tuple(name for name in members if name in used)
 
 
@@ -177,16 +197,15 @@ class Wide(Member):
             "stop_on": (self.stop_on in ("logloss", "auc"), '"logloss" or "auc"'),
             "class_weight": (self.class_weight in (None, "balanced"), '"balanced", or left out'),
             "max_rows": (self.max_rows is None or self.max_rows >= 100, "100 or more"),
-            "num_leaves": (2 <= self.num_leaves <= 131072, "from 2 to 131072"),
-            **{name: (getattr(self, name) > 0, "above 0") for name in ("n_estimators", "learning_rate")},
-            **{
-                name: (0 < getattr(self, name) <= 1, "above 0, up to 1")
-                for name in ("subsample", "colsample_bytree")
-            },
-            **{
-                name: (getattr(self, name) >= 0, "0 or more")
-                for name in ("early_stopping_rounds", "min_child_samples", "reg_alpha", "reg_lambda")
-            },
+            "num_leaves": (2 <= self.num_leaves <= _MOST_LEAVES, f"from 2 to {_MOST_LEAVES}"),
+            "n_estimators": (self.n_estimators > 0, "above 0"),
+            "learning_rate": (self.learning_rate > 0, "above 0"),
+            "subsample": (0 < self.subsample <= 1, "above 0, up to 1"),
+            "colsample_bytree": (0 < self.colsample_bytree <= 1, "above 0, up to 1"),
+            "early_stopping_rounds": (self.early_stopping_rounds >= 0, "0 or more"),
+            "min_child_samples": (self.min_child_samples >= 0, "0 or more"),
+            "reg_alpha": (self.reg_alpha >= 0, "0 or more"),
+            "reg_lambda": (self.reg_lambda >= 0, "0 or more"),
         }
         for name, (holds, wanted) in rules.items():
             if not holds:
@@ -213,14 +232,15 @@ class Wide(Member):
     def fit(self, job: Job) -> FitResult:
         sources = self.sources(job)
         common = _side_by_side(sources, job.features, job.task.width)
-        held, results = fit_splits(job, _fit_split, (self, job, common, seconds_a_split(job)), self.refits)
+        shared = self, job, common, seconds_a_split(job)
+        oof_scores, fits = fit_splits(job, _fit_split, shared, self.refits)
         importance: dict[str, float] = defaultdict(float)
-        for _, shares, _ in results:
-            for name, share in shares.items():
-                importance[name] += share / len(results)
-        details = {"trees": [rounds for _, _, rounds in results]}
-        scorer = WideScorer(sources, [part for part, _, _ in results])
-        return FitResult(held, scorer, dict(sorted(importance.items(), key=lambda item: -item[1])), details)
+        for fit in fits:
+            for name, share in fit.importance.items():
+                importance[name] += share / len(fits)
+        ranked = dict(sorted(importance.items(), key=lambda item: -item[1]))
+        scorer = WideScorer(sources, [fit.part for fit in fits])
+        return FitResult(oof_scores, scorer, ranked, {"trees": [fit.rounds for fit in fits]})
 
     @property
     def refits(self) -> bool:
@@ -246,32 +266,37 @@ class Wide(Member):
                 if column not in layout.texts:
                     raise unknown("text column", column, layout.texts, 'the setting "pairs"')
         found = {frozenset((pair.first, pair.second)): pair for pair in layout.pairs}
-        return tuple(found.get(frozenset(pair), Pair(*pair, False)) for pair in self.pairs)
+        return tuple(found.get(frozenset(pair), Pair(*pair, symmetric=False)) for pair in self.pairs)
 
     def _core_seconds(self, job: Job) -> float:
-        """Rough: about 100 rounds, over some 50 columns and a few more for each class."""
         rows = sum(min(len(split.train_rows), self.max_rows or len(job.labels)) for split in job.cv.splits)
         width = job.task.width
-        return _SECONDS_A_CELL * rows * (50 + 2 * width) * width * min(self.n_estimators, 100)
+        columns = _USUAL_COLUMNS + len(LABEL_FAMILIES) * width
+        return _SECONDS_A_CELL * rows * columns * width * min(self.n_estimators, _USUAL_ROUNDS)
 
 
-def _fit_split(
-    shared: tuple[Wide, Job, NamedColumns, float], split: Split
-) -> tuple[np.ndarray, tuple[WidePart, dict[str, float], int]]:
+class _WideFit(NamedTuple):
+    part: WidePart
+    importance: dict[str, float]
+    rounds: int
+
+
+def _fit_split(shared: tuple[Wide, Job, NamedColumns, float], split: Split) -> tuple[np.ndarray, _WideFit]:
     member, job, (names, common), seconds = shared
     job.deadline.check()
     job = replace(job, deadline=within(job.deadline, seconds))
     rows = split.train_rows
     if member.max_rows and len(rows) > member.max_rows:
         rows = np.sort(np.random.default_rng(job.seed).permutation(rows)[: member.max_rows])
-    learnt = [
-        learn_table(job, rows, family, column)
-        for family in LABEL_FAMILIES
-        if family in member.families
-        for column in job.features.learn(label_columns, family)
-    ]
-    names = names + [name for table, _ in learnt for name in table.names]
-    columns = [common[rows], *(values for _, values in learnt)]
+    tables, columns, names = [], [common[rows]], list(names)
+    for family in LABEL_FAMILIES:
+        if family not in member.families:
+            continue
+        for column in job.features.learn(label_columns, family):
+            table, values = learn_table(job, rows, family, column)
+            tables.append(table)
+            columns.append(values)
+            names += table.names
     start, first_scores = member.start(job, rows), None
     if start:
         first_scores = start.scores(job.features.take(rows))
@@ -292,22 +317,16 @@ def _fit_split(
         raise Unsuited(f"this table has no wide features of the families {list(member.families)}")
     boosted = _boost(member, job, rows, inputs, first_scores)
     shares: dict[str, float] = defaultdict(float)
-    for name, gain in zip(names, boosted.gains / max(boosted.gains.sum(), 1e-30), strict=True):
+    for name, gain in zip(names, boosted.gains / (boosted.gains.sum() or 1), strict=True):
         shares[name] += float(gain)
-    part = WidePart([table for table, _ in learnt], start, grams, boosted.forest)
-    return part.scores(job.features.take(split.validation_rows), common[split.validation_rows]), (
-        part,
-        shares,
-        boosted.rounds,
-    )
+    part = WidePart(tables, start, grams, boosted.forest)
+    scores = part.scores(job.features.take(split.validation_rows), common[split.validation_rows])
+    return scores, _WideFit(part, shares, boosted.rounds)
 
 
 def _boost(member: Wide, job: Job, rows: np.ndarray, inputs: Any, start: np.ndarray | None) -> Boosted:
-    same = (
-        "learning_rate num_leaves max_depth min_child_samples subsample colsample_bytree reg_alpha reg_lambda"
-    )
-    settings: dict[str, Any] = {name: getattr(member, name) for name in same.split()}
-    settings |= {"subsample_freq": 1, "max_bin": 63}
+    settings: dict[str, Any] = {name: getattr(member, name) for name in _LIGHTGBM_SETTINGS}
+    settings |= {"subsample_freq": 1, "max_bin": _BINS}
     if member.stop_on == "auc":
         settings["metric"] = "auc_mu" if job.task.link.joint else "auc"
     stopping = np.isin(rows, job.cv.inner(rows, _STOPPING_SHARE, job.seed).validation_rows)

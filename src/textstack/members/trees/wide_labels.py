@@ -1,4 +1,4 @@
-"""The wide features that are learnt from labels: hits on each class's keywords, and label rates.
+"""The wide features that are learnt from labels: counts of each class's keywords, and label rates.
 
 Both are a table with a line for each key: a word, or a whole cell. A row sums the lines of its keys.
 """
@@ -21,9 +21,15 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
 
 _PARTS = 5
+"""A train row's values come from the other parts. With more, they are nearer to a new row's, and slower."""
 _KEYWORDS_A_CLASS = 200
+"""More reach more rows, and say less about each."""
 _LEAST_Z_SCORE = 2
+"""The standard deviations by which a word must favour a class to be its keyword."""
 _PRIOR_ROWS = 10
+"""A label rate starts from this many rows at the overall rate, so that a rare value says little."""
+_LEAST_ROWS_A_VALUE = 2
+"""On average, for a text to have a label rate. A value in one row has no other row to learn from."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +62,8 @@ def label_columns(features: Features, family: str) -> list[str]:
     layout = features.layout
     if family == "keywords":
         return list(layout.texts)
-    repeating = [text for text in layout.texts if 2 * features.column(text).n_unique() <= len(features)]
+    most_values = len(features) / _LEAST_ROWS_A_VALUE
+    repeating = [text for text in layout.texts if features.column(text).n_unique() <= most_values]
     return [*layout.categories, *repeating]
 
 
@@ -88,13 +95,13 @@ def learn_table(job: Job, rows: np.ndarray, family: str, column: str) -> tuple[L
 
 
 def _excess(incidence: "csr_matrix", truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each key, how many more of its rows are of each class than chance would give, and its rows."""
+    """For each key, how many more of its rows are of each class than its share predicts, and its rows."""
     rows = np.bincount(incidence.indices, minlength=incidence.shape[1])[:, None]
     return incidence.T @ truth - rows * truth.mean(axis=0, dtype=np.float64), rows
 
 
 def _keywords(incidence: "csr_matrix", truth: np.ndarray) -> np.ndarray:
-    """1 for the words that a class has most surely more of than chance would give it."""
+    """1 for the words that a class most surely has more than its share of."""
     excess, rows = _excess(incidence, truth)
     z_scores = excess / np.sqrt((rows + 1) * truth.var(axis=0, dtype=np.float64) + 1)
     table = np.zeros(excess.shape, np.float32)

@@ -10,6 +10,23 @@ from typing import Any
 
 import numpy as np
 
+_AUTO_BATCH = 200
+"""What scikit-learn's networks take for `batch_size="auto"`."""
+
+# Seconds for one unit of the work that each function below counts.
+_COUNTING = 1e-7
+_SVM = 1e-8
+_TREE = 4e-8
+_BOOTSTRAPPED_FOREST, _FOREST = 2e-9, 3.5e-9
+_ADABOOST = 1.3e-7
+_GRADIENT_BOOSTING = 1.1e-7
+_NETWORK = 1.6e-8
+
+_EPOCHS_STOPPING_EARLY, _EPOCHS_TO_CONVERGE = 10, 70
+"""About how long a network runs, if `max_iter` allows."""
+_LEVELS_A_ROOT_ROW = 5
+"""Trees on words are far from balanced, because each split peels off the few rows that have one word."""
+
 
 @dataclass(frozen=True)
 class Size:
@@ -21,40 +38,45 @@ class Size:
 
 
 def counting(estimator: Any, size: Size) -> float:
-    return 1e-7 * (size.entries + size.columns * size.classes)
+    return _COUNTING * (size.entries + size.columns * size.classes)
 
 
 def svm(estimator: Any, size: Size) -> float:
     """On text, most rows are support vectors, so every row meets every other."""
-    return 1e-8 * size.rows * size.entries
+    return _SVM * size.rows * size.entries
 
 
 def tree(estimator: Any, size: Size) -> float:
-    return 4e-8 * size.entries * _levels(estimator.max_depth, size)
+    return _TREE * size.entries * _levels(estimator.max_depth, size)
 
 
 def forest(estimator: Any, size: Size) -> float:
-    per_level = 2e-9 if estimator.bootstrap else 3.5e-9
+    per_level = _BOOTSTRAPPED_FOREST if estimator.bootstrap else _FOREST
     return per_level * estimator.n_estimators * size.entries * _levels(estimator.max_depth, size)
 
 
 def adaboost(estimator: Any, size: Size) -> float:
-    return 1.3e-7 * estimator.n_estimators * size.entries * _levels(estimator.estimator.max_depth, size)
+    return _ADABOOST * estimator.n_estimators * size.entries * _levels(estimator.estimator.max_depth, size)
 
 
 def gradient_boosting(estimator: Any, size: Size) -> float:
     trees = estimator.n_estimators * (size.classes if size.classes > 2 else 1)
-    return 1.1e-7 * trees * size.entries * _levels(estimator.max_depth, size)
+    return _GRADIENT_BOOSTING * trees * size.entries * _levels(estimator.max_depth, size)
 
 
 def network(estimator: Any, size: Size) -> float:
     """Every batch updates every weight, however sparse its rows are."""
     layers = np.array([size.columns, *np.atleast_1d(estimator.hidden_layer_sizes), size.classes])
-    batch = 200 if estimator.batch_size == "auto" else estimator.batch_size
-    epochs = min(estimator.max_iter, 10 if estimator.early_stopping else 70)
-    return 1.6e-8 * epochs * math.ceil(size.rows / batch) * float(layers[:-1] @ layers[1:])
+    batches = math.ceil(size.rows / batch_size(estimator))
+    epochs = min(
+        estimator.max_iter, _EPOCHS_STOPPING_EARLY if estimator.early_stopping else _EPOCHS_TO_CONVERGE
+    )
+    return _NETWORK * epochs * batches * float(layers[:-1] @ layers[1:])
+
+
+def batch_size(network: Any) -> int:
+    return _AUTO_BATCH if network.batch_size == "auto" else network.batch_size
 
 
 def _levels(max_depth: int | None, size: Size) -> float:
-    """Trees on words are far from balanced, because each split peels off the few rows that have one word."""
-    return min(max_depth or math.inf, 5 * math.sqrt(size.rows))
+    return min(max_depth or math.inf, _LEVELS_A_ROOT_ROW * math.sqrt(size.rows))

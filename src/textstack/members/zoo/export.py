@@ -37,6 +37,8 @@ TRUSTED = [
     "sklearn.utils._bunch.Bunch",
 ]
 """The types that a saved estimator may hold, besides those that skops itself trusts."""
+_CELLS_AT_ONCE = 1 << 24
+"""Bounds the memory for an estimator that needs its rows dense."""
 
 
 def takes_sparse(estimator: Any) -> bool:
@@ -68,14 +70,13 @@ def _has_plain_form(estimator: Any) -> bool:
         return False
     settings = estimator.get_params(deep=False)
     inner = settings.get("estimator")
-    return (
-        (
-            inner is None
-            or (_PLAIN.get(type(inner).__name__) is zoo_trees.from_forest and hasattr(inner, "splitter"))
-        )
-        and settings.get("init") in (None, "zero")
-        and not callable(settings.get("kernel"))
-    )
+    if inner is not None and not _is_single_tree(inner):
+        return False
+    return settings.get("init") in (None, "zero") and not callable(settings.get("kernel"))
+
+
+def _is_single_tree(estimator: Any) -> bool:
+    return _PLAIN.get(type(estimator).__name__) is zoo_trees.from_forest and hasattr(estimator, "splitter")
 
 
 def estimator_scores(estimator: Any, matrix: sparse.csr_matrix) -> np.ndarray:
@@ -89,7 +90,7 @@ def estimator_scores(estimator: Any, matrix: sparse.csr_matrix) -> np.ndarray:
             return both_classes(estimator.decision_function(rows))
         return log_probabilities(np.equal.outer(estimator.predict(rows), estimator.classes_))
 
-    step = max(1, 2**24 // matrix.shape[1])
+    step = max(1, _CELLS_AT_ONCE // matrix.shape[1])
     return np.concatenate([block_scores(matrix[at : at + step]) for at in range(0, matrix.shape[0], step)])
 
 

@@ -8,12 +8,14 @@ import numpy as np
 from scipy import sparse
 
 from textstack.base.progress import Deadline
+from textstack.members.zoo.costs import batch_size
 from textstack.members.zoo.export import export, takes_sparse
 from textstack.members.zoo.models import Guesses, ZooModel, fit_gaussian, from_network
 from textstack.tasks.links import SIGMOID, SOFTMAX
 from textstack.validation.splits import Split
 
 _TREES_A_STEP = 4
+"""Between looks at the clock. Fewer keep closer to the deadline, and repeat more of the setting up."""
 _LEAST_STOPPING_ROWS = 40
 """The loss on fewer rows is noise, and would often stop a network before it has learnt."""
 _LEAST_PATIENCE = 50
@@ -22,7 +24,7 @@ _LEAST_PATIENCE = 50
 
 @dataclass(frozen=True, eq=False)
 class TrainingData:
-    """A split's fitted rows."""
+    """A split's train rows."""
 
     matrix: sparse.csr_matrix
     labels: np.ndarray
@@ -32,40 +34,38 @@ class TrainingData:
     deadline: Deadline
 
 
-def at_once(estimator: Any, problem: TrainingData) -> ZooModel:
-    matrix = problem.matrix if takes_sparse(estimator) else problem.matrix.toarray()
-    return export(estimator.fit(matrix, problem.labels))
+def at_once(estimator: Any, data: TrainingData) -> ZooModel:
+    matrix = data.matrix if takes_sparse(estimator) else data.matrix.toarray()
+    return export(estimator.fit(matrix, data.labels))
 
 
-def by_trees(forest: Any, problem: TrainingData) -> ZooModel:
+def by_trees(forest: Any, data: TrainingData) -> ZooModel:
     """A forest that is grown in steps is the same as one grown at once."""
-    if not problem.deadline.limited or forest.class_weight is not None:
-        return at_once(forest, problem)
+    if not data.deadline.limited or forest.class_weight is not None:
+        return at_once(forest, data)
     wanted = forest.n_estimators
     for trees in [*range(_TREES_A_STEP, wanted, _TREES_A_STEP), wanted]:
-        forest.set_params(n_estimators=trees, warm_start=True).fit(problem.matrix, problem.labels)
-        if problem.deadline.left <= 0:
+        forest.set_params(n_estimators=trees, warm_start=True).fit(data.matrix, data.labels)
+        if data.deadline.left <= 0:
             break
     return export(forest)
 
 
-def by_rounds(booster: Any, problem: TrainingData) -> ZooModel:
-    return export(booster.fit(problem.matrix, problem.labels, monitor=lambda *_: problem.deadline.left <= 0))
+def by_rounds(booster: Any, data: TrainingData) -> ZooModel:
+    return export(booster.fit(data.matrix, data.labels, monitor=lambda *_: data.deadline.left <= 0))
 
 
-def by_epochs(network: Any, problem: TrainingData) -> ZooModel:
+def by_epochs(network: Any, data: TrainingData) -> ZooModel:
     """scikit-learn's own early stopping fails on a class of one row, and splits repeated texts."""
     if network.solver == "lbfgs":
-        return at_once(network, problem)
-    stops = network.early_stopping and len(problem.stopping.validation_rows) >= _LEAST_STOPPING_ROWS
-    fitted = problem.stopping.train_rows if stops else slice(None)
-    matrix, labels = problem.matrix[fitted], problem.labels[fitted]
-    watched = (
-        problem.matrix[problem.stopping.validation_rows],
-        problem.labels[problem.stopping.validation_rows],
-    )
-    classes = np.arange(labels.shape[1] if labels.ndim == 2 else problem.labels.max() + 1)
-    batch = min(200 if network.batch_size == "auto" else network.batch_size, len(labels))
+        return at_once(network, data)
+    stops = network.early_stopping and len(data.stopping.validation_rows) >= _LEAST_STOPPING_ROWS
+    train_rows = data.stopping.train_rows if stops else slice(None)
+    matrix, labels = data.matrix[train_rows], data.labels[train_rows]
+    stopping_rows = data.stopping.validation_rows
+    stopping_matrix, stopping_labels = data.matrix[stopping_rows], data.labels[stopping_rows]
+    classes = np.arange(labels.shape[1] if labels.ndim == 2 else data.labels.max() + 1)
+    batch = min(batch_size(network), len(labels))
     patience = max(network.n_iter_no_change, math.ceil(_LEAST_PATIENCE * batch / len(labels)))
     # Given a plain seed, `partial_fit` would shuffle every epoch alike.
     shuffler = np.random.RandomState(network.random_state)
@@ -73,11 +73,11 @@ def by_epochs(network: Any, problem: TrainingData) -> ZooModel:
     best, least_loss, stale = None, math.inf, 0
     for _ in range(network.max_iter):
         current = from_network(network.partial_fit(matrix, labels, classes=classes))
-        loss = _log_loss(current, *watched) if stops else network.loss_
+        loss = _log_loss(current, stopping_matrix, stopping_labels) if stops else network.loss_
         stale = 0 if loss < least_loss - network.tol else stale + 1
         if best is None or loss < least_loss or not stops:
             best, least_loss = current, min(loss, least_loss)
-        if stale > patience or problem.deadline.left <= 0:
+        if stale > patience or data.deadline.left <= 0:
             break
     assert best is not None
     return best
@@ -85,15 +85,16 @@ def by_epochs(network: Any, problem: TrainingData) -> ZooModel:
 
 def _log_loss(model: ZooModel, matrix: sparse.csr_matrix, labels: np.ndarray) -> float:
     scores = model.scores(matrix)
-    link, truth = (
-        (SIGMOID, labels) if labels.ndim == 2 else (SOFTMAX, labels[:, None] == range(scores.shape[1]))
-    )
-    return link.loss(scores, truth)[0] / len(labels)
+    if labels.ndim == 2:
+        total, _ = SIGMOID.loss(scores, labels)
+    else:
+        total, _ = SOFTMAX.loss(scores, labels[:, None] == np.arange(scores.shape[1]))
+    return total / len(labels)
 
 
-def gaussian(estimator: Any, problem: TrainingData) -> ZooModel:
-    return fit_gaussian(problem.matrix, problem.labels, estimator.var_smoothing)
+def gaussian(estimator: Any, data: TrainingData) -> ZooModel:
+    return fit_gaussian(data.matrix, data.labels, estimator.var_smoothing)
 
 
-def guess(estimator: Any, problem: TrainingData) -> ZooModel:
-    return Guesses(estimator.random_state, int(problem.labels.max()) + 1)
+def guess(estimator: Any, data: TrainingData) -> ZooModel:
+    return Guesses(estimator.random_state, int(data.labels.max()) + 1)

@@ -13,7 +13,7 @@ from textstack.members.protocol import FitResult, Job, Member, Unsuited
 from textstack.members.zoo import costs, fitting
 from textstack.members.zoo.export import takes_sparse
 from textstack.members.zoo.models import ZooModel
-from textstack.members.zoo.splits import EstimatorSetup, fit_recipe, joined_tfidf
+from textstack.members.zoo.splits import EstimatorSetup, fit_estimator, joined_tfidf
 
 SHARED_SETTINGS: dict[str, Any] = {
     "tfidf": "words",
@@ -24,7 +24,9 @@ SHARED_SETTINGS: dict[str, Any] = {
 }
 """What every zoo member takes besides its estimator's own parameters."""
 _MANAGED = {"estimator", "n_jobs", "oob_score", "probability", "validation_fraction", "verbose", "warm_start"}
+"""Parameters of the estimators that a user may not set."""
 _MOST_DENSE_BYTES = 2 << 30
+"""For an estimator that takes no sparse matrix. Each split that is running has its own copy."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,9 @@ class ZooEntry:
     cost: Callable[[Any, costs.Size], float]
     defaults: Mapping[str, Any] = field(default_factory=dict)
     space: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    """Its `search_space`."""
     joint: bool = False
+    """It learns all the labels of a multi-label target at once."""
 
 
 _FOREST_SPACE = {"min_samples_split": (2, 64), "min_samples_leaf": (1, 8), "max_features": (0.001, 0.05)}
@@ -56,8 +60,8 @@ ZOO = {
         "ensemble.AdaBoostClassifier",
         fitting.at_once,
         costs.adaboost,
-        {"n_estimators": 100, "max_depth": 3},
-        {"learning_rate": (0.1, 1.5), "max_depth": (1, 8)},
+        defaults={"n_estimators": 100, "max_depth": 3},
+        space={"learning_rate": (0.1, 1.5), "max_depth": (1, 8)},
     ),
     "decision-tree": ZooEntry(
         "tree.DecisionTreeClassifier",
@@ -79,16 +83,21 @@ ZOO = {
         "neural_network.MLPClassifier",
         fitting.by_epochs,
         costs.network,
-        {**_STOPS_EARLY, "learning_rate_init": 0.003},
-        _NETWORK_SPACE,
+        defaults={**_STOPS_EARLY, "learning_rate_init": 0.003},
+        space=_NETWORK_SPACE,
         joint=True,
     ),
     "softmax": ZooEntry(
         "neural_network.MLPClassifier",
         fitting.by_epochs,
         costs.network,
-        {**_STOPS_EARLY, "hidden_layer_sizes": (32,), "activation": "logistic", "learning_rate_init": 0.01},
-        _NETWORK_SPACE,
+        defaults={
+            **_STOPS_EARLY,
+            "hidden_layer_sizes": (32,),
+            "activation": "logistic",
+            "learning_rate_init": 0.01,
+        },
+        space=_NETWORK_SPACE,
         joint=True,
     ),
     "random": ZooEntry("dummy.DummyClassifier", fitting.guess, costs.counting),
@@ -134,7 +143,8 @@ class Zoo(Member):
     def fit(self, job: Job) -> FitResult:
         entry = self._entry
         vocabularies = _vocabularies(job, self.settings)
-        return fit_recipe(job, EstimatorSetup(self.estimator(job.seed), entry.fit, entry.joint, vocabularies))
+        setup = EstimatorSetup(self.estimator(job.seed), entry.fit, entry.joint, vocabularies)
+        return fit_estimator(job, setup)
 
     def estimator(self, seed: int = 0) -> Any:
         """The unfitted scikit-learn estimator. A wrong setting raises `TextstackError`."""
@@ -143,7 +153,8 @@ class Zoo(Member):
         estimator = getattr(import_module(f"sklearn.{module}"), name)()
         own = set(estimator.get_params()) - _MANAGED if self.model != "random" else {"random_state"}
         valid = [*sorted(own | set(entry.defaults)), *SHARED_SETTINGS]
-        valid += ["distribution"] if self.model == "naive-bayes" else []
+        if self.model == "naive-bayes":
+            valid.append("distribution")
         for setting in self.settings.keys() - set(valid):
             raise unknown("setting", setting, valid, f'the member "{self.model}"')
         values = {"random_state": seed, **entry.defaults, **self.settings}
@@ -188,10 +199,11 @@ class CustomEstimator(Member):
 
     def check(self, job: Job) -> None:
         rows, columns = job.features.get(joined_tfidf, _vocabularies(job, {})).shape
-        if not takes_sparse(self.estimator) and 8 * rows * columns > _MOST_DENSE_BYTES:
+        dense_bytes = 8 * rows * columns
+        if not takes_sparse(self.estimator) and dense_bytes > _MOST_DENSE_BYTES:
             raise Unsuited(
                 f"{type(self.estimator).__name__} needs a dense matrix, and {rows:,} rows by "
-                f"{columns:,} columns take {8 * rows * columns / 2**30:.1f} GiB, over the limit of "
+                f"{columns:,} columns take {dense_bytes / 2**30:.1f} GiB, over the limit of "
                 f"{_MOST_DENSE_BYTES >> 30}. Put it in a pipeline after TruncatedSVD"
             )
 
@@ -202,9 +214,11 @@ class CustomEstimator(Member):
         from sklearn.base import clone
 
         estimator = clone(self.estimator)
-        unseeded = [k for k, v in estimator.get_params().items() if k.endswith("random_state") and v is None]
+        settings = estimator.get_params()
+        unseeded = [name for name in settings if name.endswith("random_state") and settings[name] is None]
         estimator.set_params(**dict.fromkeys(unseeded, job.seed))
-        return fit_recipe(job, EstimatorSetup(estimator, fitting.at_once, False, _vocabularies(job, {})))
+        setup = EstimatorSetup(estimator, fitting.at_once, joint=False, vocabularies=_vocabularies(job, {}))
+        return fit_estimator(job, setup)
 
 
 def zoo_member(name: str, settings: Mapping[str, Any]) -> Member:
@@ -255,9 +269,10 @@ def _vocabularies(job: Job, settings: Mapping[str, Any]) -> tuple[Vocabulary, ..
         if column not in texts:
             raise unknown("text column", str(column), texts, 'the setting "columns"')
     views = [View(shared["tfidf"], tuple(chosen or texts), shared["longest"])]
-    views += [View("columns")] if chosen is None else []
+    if chosen is None:
+        views.append(View("columns"))
     for min_rows in (shared["min_rows"], 1):
-        learnt = [job.features.learn(learn_vocabulary, view, min_rows) for view in views]
-        if found := tuple(vocabulary for vocabulary in learnt if vocabulary.width):
+        vocabularies = [job.features.learn(learn_vocabulary, view, min_rows) for view in views]
+        if found := tuple(vocabulary for vocabulary in vocabularies if vocabulary.width):
             return found
     raise Unsuited("the table has no words to make a TF-IDF matrix from")

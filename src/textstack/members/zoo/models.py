@@ -10,6 +10,12 @@ from textstack.base.stored import Stored, require, require_array, require_indice
 
 LEAST_PROBABILITY = 1e-4
 """Trees and naive Bayes claim certainty. Unbounded log-odds would swamp any combiner."""
+_LEAST_VARIANCE = 1e-30
+"""Keeps Gaussian naive Bayes finite when every column is constant."""
+_CELLS_AT_ONCE = 1 << 22
+"""Bounds the memory for the kernel values and margins of a batch of rows."""
+_HASHES = 2**30
+"""A row's hash is below this, so that float64 sums its parts exactly."""
 
 
 def log_probabilities(probabilities: np.ndarray) -> np.ndarray:
@@ -124,10 +130,11 @@ def fit_gaussian(matrix: sparse.csr_matrix, labels: np.ndarray, var_smoothing: f
     _, position, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     average = sparse.csr_matrix((1 / sizes[position], (np.arange(len(labels)), position)))
     matrix = matrix.astype(np.float64)
-    mean, square = ((part.T @ average).toarray() for part in (matrix, matrix.power(2)))
+    mean = (matrix.T @ average).toarray()
+    square = (matrix.power(2).T @ average).toarray()
     prior = sizes / len(labels)
     widest = np.max(square @ prior - (mean @ prior) ** 2)
-    variance = np.maximum(square - mean**2, 0) + max(var_smoothing * widest, 1e-30)
+    variance = np.maximum(square - mean**2, 0) + max(var_smoothing * widest, _LEAST_VARIANCE)
     biases = np.log(prior) - np.sum(np.log(variance) + mean**2 / variance, axis=0) / 2
     return Bayes(mean / variance, -0.5 / variance, biases)
 
@@ -177,7 +184,8 @@ class SupportVectors(ZooModel):
         vectors = sparse.csr_matrix(self.vectors, (len(self.duals), matrix.shape[1]), np.float64)
         cuts = np.cumsum(self.counts)[:-1]
         kernels = np.split(self._kernel(matrix.astype(np.float64), vectors), cuts, axis=1)
-        pulls = np.stack([k @ d for k, d in zip(kernels, np.split(self.duals, cuts), strict=True)], axis=1)
+        by_class = zip(kernels, np.split(self.duals, cuts), strict=True)
+        pulls = np.stack([kernel @ duals for kernel, duals in by_class], axis=1)
         first, second = np.triu_indices(classes, 1)
         margins = np.full((matrix.shape[0], classes, classes), np.inf)
         margins[:, first, second] = pulls[:, first, second - 1] + pulls[:, second, first] + self.biases
@@ -185,14 +193,15 @@ class SupportVectors(ZooModel):
         return margins
 
     def scores(self, matrix: sparse.csr_matrix) -> np.ndarray:
-        step = max(1, 2**22 // (len(self.duals) + len(self.counts) ** 2))
+        step = max(1, _CELLS_AT_ONCE // (len(self.duals) + len(self.counts) ** 2))
         blocks = (matrix[start : start + step] for start in range(0, matrix.shape[0], step))
         return np.concatenate([self.margins(block).min(axis=2) for block in blocks])
 
     def _kernel(self, rows: sparse.csr_matrix, vectors: sparse.csr_matrix) -> np.ndarray:
         products = (rows @ vectors.T).toarray()
         if self.kernel == "rbf":
-            row_norms, vector_norms = (np.asarray(part.power(2).sum(axis=1)) for part in (rows, vectors))
+            row_norms = np.asarray(rows.power(2).sum(axis=1))
+            vector_norms = np.asarray(vectors.power(2).sum(axis=1))
             return np.exp(self.gamma * (2 * products - row_norms - vector_norms.T))
         if self.kernel == "linear":
             return products
@@ -205,14 +214,14 @@ def from_svm(estimator: Any) -> SupportVectors:
     # scikit-learn turns LIBSVM's signs round when there are two classes.
     sign = -1 if len(estimator.classes_) == 2 else 1
     return SupportVectors(
-        (vectors.data, vectors.indices, vectors.indptr),
-        estimator.n_support_,
-        sign * estimator.dual_coef_.toarray().T,
-        sign * estimator.intercept_,
-        estimator.kernel,
-        float(estimator._gamma),
-        estimator.coef0,
-        estimator.degree,
+        vectors=(vectors.data, vectors.indices, vectors.indptr),
+        counts=estimator.n_support_,
+        duals=sign * estimator.dual_coef_.toarray().T,
+        biases=sign * estimator.intercept_,
+        kernel=estimator.kernel,
+        gamma=float(estimator._gamma),
+        coef0=estimator.coef0,
+        degree=estimator.degree,
     )
 
 
@@ -232,5 +241,6 @@ class Guesses(ZooModel):
     def scores(self, matrix: sparse.csr_matrix) -> np.ndarray:
         # Unlike `default_rng`, this generator's stream is promised to stay the same in later NumPy versions.
         random = np.random.RandomState(self.seed)
-        key = matrix.astype(np.float64).sign() @ random.randint(2**30, size=matrix.shape[1]) % 2**30
+        column_hashes = random.randint(_HASHES, size=matrix.shape[1])
+        key = (matrix.astype(np.float64).sign() @ column_hashes) % _HASHES
         return log_probabilities(np.outer(key + 1, random.random_sample(self.classes)) % 1)

@@ -22,7 +22,9 @@ from textstack.tasks.protocol import Task
 from textstack.validation.splits import Split
 
 _NEVER = math.log(LEAST_PROBABILITY)
+"""The score of a class or label that no train row has."""
 _STOPPING_SHARE = 0.1
+"""Of a split's train rows, for a network to stop on: scikit-learn's own default."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +49,7 @@ class ZooScorer(Scorer):
     vocabularies: tuple[Vocabulary, ...]
     task: Task
     constants: np.ndarray
-    """`[classes]`: the score of a class or label that did not vary in the fitted rows."""
+    """`[classes]`: the score of a class or label that did not vary in the train rows."""
     models: list[tuple[np.ndarray, ZooModel]]
 
     def check(self) -> None:
@@ -73,53 +75,53 @@ class ZooScorer(Scorer):
 
     def apply(self, matrix: sparse.csr_matrix) -> np.ndarray:
         scores = np.tile(self.constants, (matrix.shape[0], 1))
-        for classes, model in self.models if matrix.shape[0] else []:
-            found = model.scores(matrix)
-            scores[:, classes] = np.diff(found) if len(classes) == 1 else found
+        if matrix.shape[0]:
+            for classes, model in self.models:
+                found = model.scores(matrix)
+                scores[:, classes] = np.diff(found) if len(classes) == 1 else found
         return self.task.from_class_scores(scores).astype(np.float32)
 
 
-def fit_recipe(job: Job, recipe: EstimatorSetup) -> FitResult:
-    job.features.get(joined_tfidf, recipe.vocabularies)
+def fit_estimator(job: Job, setup: EstimatorSetup) -> FitResult:
+    job.features.get(joined_tfidf, setup.vocabularies)
     # The splits are what runs in parallel, and BLAS sums in an order that depends on its threads.
     with one_blas_thread():
-        held, parts = fit_splits(job, _fit_split, (job, recipe, seconds_a_split(job)))
+        oof_scores, parts = fit_splits(job, _fit_split, (job, setup, seconds_a_split(job)))
     for model in (model for part in parts for _, model in part.models):
         if isinstance(model, Live):
             job.reporter.warn(
-                f"{type(recipe.estimator).__name__} can predict but cannot be saved safely: "
+                f"{type(setup.estimator).__name__} can predict but cannot be saved safely: "
                 f"{model.unsafe.reason}. To save the model, train it without this member."
             )
-    return FitResult(held, MeanScorer(parts))
+    return FitResult(oof_scores, MeanScorer(parts))
 
 
 def _fit_split(shared: tuple[Job, EstimatorSetup, float], split: Split) -> tuple[np.ndarray, ZooScorer]:
     from sklearn.base import clone
 
-    job, recipe, seconds = shared
-    matrix = job.features.get(joined_tfidf, recipe.vocabularies)
+    job, setup, seconds = shared
+    matrix = job.features.get(joined_tfidf, setup.vocabularies)
     rows = matrix[split.train_rows]
     inner = job.cv.inner(split.train_rows, _STOPPING_SHARE, job.seed)
     stopping = Split(
         np.searchsorted(split.train_rows, inner.train_rows),
         np.searchsorted(split.train_rows, inner.validation_rows),
     )
-    constants, problems = _problems(job, job.labels[split.train_rows], recipe.joint)
+    constants, problems = _problems(job, job.labels[split.train_rows], setup.joint)
     models = []
     for classes, labels in problems:
         job.deadline.check()
         deadline = within(job.deadline, seconds / len(problems))
         try:
-            models.append(
-                (classes, recipe.fit(clone(recipe.estimator), TrainingData(rows, labels, stopping, deadline)))
-            )
+            model = setup.fit(clone(setup.estimator), TrainingData(rows, labels, stopping, deadline))
         except (ValueError, TypeError, AttributeError) as error:
             raise TextstackError(
-                f"{type(recipe.estimator).__name__} could not be fitted on a TF-IDF matrix of "
+                f"{type(setup.estimator).__name__} could not be fitted on a TF-IDF matrix of "
                 f"{rows.shape[0]:,} rows and {rows.shape[1]:,} columns. Change its settings or leave it out. "
                 f"It said: {error}"
             ) from error
-    scorer = ZooScorer(recipe.vocabularies, job.task, constants, models)
+        models.append((classes, model))
+    scorer = ZooScorer(setup.vocabularies, job.task, constants, models)
     return scorer.apply(matrix[split.validation_rows]), scorer
 
 
@@ -128,10 +130,12 @@ def _problems(
 ) -> tuple[np.ndarray, list[tuple[np.ndarray, np.ndarray]]]:
     """`ZooScorer.constants`, and for each model to fit, what it scores and its `TrainingData.labels`."""
     if job.task.one_class_a_row:
-        present, dense = np.unique(labels, return_inverse=True)
+        present, renumbered = np.unique(labels, return_inverse=True)
         constants = np.full(len(job.task.classes), _NEVER)
         constants[present] = 0
-        return constants, [(present, dense)] if len(present) > 1 else []
+        if len(present) < 2:
+            return constants, []
+        return constants, [(present, renumbered)]
     constants = np.where(labels.all(axis=0), -_NEVER, _NEVER)
     varying = np.flatnonzero(labels.any(axis=0) & ~labels.all(axis=0))
     if joint and len(varying) > 1:

@@ -36,9 +36,11 @@ class ZooTrees(ZooModel):
 def from_forest(estimator: Any) -> ZooTrees:
     """A forest, or a single decision tree."""
     trees = [member.tree_ for member in getattr(estimator, "estimators_", [estimator])]
-    several = estimator.n_outputs_ > 1
-    shares = [sparse.csr_matrix((t.value[:, :, 1] if several else t.value[:, 0]) / len(trees)) for t in trees]
-    return _flatten(trees, shares, "labels" if several else "classes")
+    if estimator.n_outputs_ > 1:
+        return _flatten(
+            trees, [sparse.csr_matrix(tree.value[:, :, 1] / len(trees)) for tree in trees], "labels"
+        )
+    return _flatten(trees, [sparse.csr_matrix(tree.value[:, 0] / len(trees)) for tree in trees], "classes")
 
 
 def from_adaboost(estimator: Any) -> ZooTrees:
@@ -47,7 +49,10 @@ def from_adaboost(estimator: Any) -> ZooTrees:
     classes = estimator.n_classes_
     weights = estimator.estimator_weights_ / estimator.estimator_weights_.sum() * classes / (classes - 1) ** 2
     identity = sparse.identity(classes, format="csr")
-    votes = [identity[t.value[:, 0].argmax(axis=1)] * w for t, w in zip(trees, weights, strict=False)]
+    votes = [
+        identity[tree.value[:, 0].argmax(axis=1)] * weight
+        for tree, weight in zip(trees, weights, strict=False)
+    ]
     return _flatten(trees, votes, "scores")
 
 
@@ -71,17 +76,19 @@ def _flatten(trees: Sequence[Any], values: Sequence[sparse.csr_matrix], link: To
     """Join scikit-learn `Tree`s, given each one's `[nodes, outputs]` values."""
     sizes = [tree.node_count for tree in trees]
     roots = np.cumsum([0, *sizes[:-1]])
-    nodes = np.concatenate([np.column_stack([t.feature, t.children_left, t.children_right]) for t in trees])
+    nodes = np.concatenate(
+        [np.column_stack([tree.feature, tree.children_left, tree.children_right]) for tree in trees]
+    )
     leaf = nodes[:, 1] < 0
     nodes[:, 1:] += np.repeat(roots, sizes)[:, None]
     leaves = sparse.vstack(values, format="csr")[leaf]
     nodes[leaf] = np.column_stack([np.full(leaf.sum(), -1), leaves.indptr[:-1], leaves.indptr[1:]])
     forest = Forest(
-        roots.astype(np.int32),
-        nodes.astype(np.int32),
-        round_down(np.concatenate([tree.threshold for tree in trees])),
-        leaves.indices.astype(np.int32),
-        leaves.data.astype(np.float32),
-        np.zeros(leaves.shape[1]),
+        roots=roots.astype(np.int32),
+        nodes=nodes.astype(np.int32),
+        thresholds=round_down(np.concatenate([tree.threshold for tree in trees])),
+        outputs=leaves.indices.astype(np.int32),
+        values=leaves.data.astype(np.float32),
+        base=np.zeros(leaves.shape[1]),
     )
     return ZooTrees(forest, link)
