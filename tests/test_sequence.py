@@ -10,6 +10,9 @@ from textstack import TextClassifier
 from textstack.features.sparse.matrix import numbered, tfidf
 from textstack.features.sparse.subwords import COLUMN, MATCHED, PLACE, Subwords
 from textstack.features.store import Features, Pair
+from textstack.kernels.lanes import LANES, lane_array, lane_copy
+from textstack.members.nets.convolution import FIXED, WINDOW, Layers, train_epoch
+from textstack.members.nets.layers import _OUTPUT_RATE, BIAS_RATE, Learner
 
 ODD = ["", "!", "好吃 ok", "한국어 ㅋㅋ", "ที่นี่อาหารอร่อยมากเลยนะครับ", "a" * 3000, "é" * 40 + "\u0301" * 40]
 
@@ -78,6 +81,92 @@ def test_scores_are_a_convolution_with_max_pooling(classes):
         hidden = np.maximum(windows @ scorer.filters + scorer.offsets, 0).max(axis=0)
         expected.append(hidden @ scorer.output.weights + scorer.output.bias)
     np.testing.assert_allclose(scorer.scores(table), expected, atol=1e-3)
+
+
+def finite_differences(loss, array, step=1e-6):
+    """The gradient of `loss()` in each value of an array that it reads."""
+    gradient = np.empty(array.shape)
+    for place in np.ndindex(array.shape):
+        value = array[place]
+        array[place] = value + step
+        above = loss()
+        array[place] = value - step
+        gradient[place] = (above - loss()) / (2 * step)
+        array[place] = value
+    return gradient
+
+
+@pytest.mark.parametrize(
+    ("softmax", "truth", "dropout"),
+    [(False, [1], 0.0), (False, [1, 0, 1], 0.0), (True, [0, 1, 0], 0.0), (True, [0, 1, 0], 0.3)],
+)
+def test_a_training_step_follows_the_gradient_of_the_log_loss(softmax, truth, dropout):
+    random = np.random.default_rng(0)
+    lanes, units, width = 2 * LANES, 2 * LANES, len(truth)
+    # Seven tokens, each starting where its kind is not 0. Without dropout, some share a piece.
+    kinds = np.array([1, 2, 0, 0, 3, 0, 4, 5, 0, 0, 6, 0, 7], np.uint8)
+    pieces = np.arange(len(kinds), dtype=np.uint32) % (len(kinds) if dropout else 10)
+    firsts = np.flatnonzero(kinds)
+    kind_vectors = lane_array(256)
+    kind_vectors[:, :FIXED] = random.normal(size=(256, FIXED))
+    shares, scales = random.uniform(0.2, 0.8, (2, width)).astype(np.float32)
+    table = random.normal(0, 0.5, (pieces.max() + 1, lanes))
+    filters, offsets = random.normal(0, 0.1, (WINDOW * lanes, units)), random.normal(-0.5, 0.3, units)
+    weights, bias = random.normal(0, 0.3, (width, units)), random.normal(0, 0.3, width)
+
+    layers = Layers(kind_vectors, lane_copy(table), lane_copy(filters), lane_copy(offsets))
+    by_unit = lane_copy(filters.T)
+    learner = Learner(
+        truth=np.array([truth], np.uint8),
+        softmax=softmax,
+        weights=lane_copy(weights),
+        bias=bias.astype(np.float32),
+        squares=np.ones(width, np.float32),
+        scores=np.empty(width, np.float32),
+        products=lane_array(width),
+    )
+    # A piece may take several steps. With sums this large, AdaGrad divides each of them by 1e4.
+    piece_squares, unit_squares = np.full(len(table), 1e8, np.float32), np.ones(units, np.float32)
+    row = np.array([0]), np.array([len(pieces)]), pieces, kinds
+    squares, settings = (piece_squares, unit_squares), (1e4, 1.0, dropout)
+    train_epoch(row, np.array([0]), 0, settings, (shares, scales), layers, by_unit, squares, learner)
+
+    def step(before, after):
+        return before.astype(np.float32) - after.reshape(before.shape)
+
+    kept = step(table, layers.table).any(axis=1)[pieces]
+    assert kept.all() == (dropout == 0)
+
+    def loss():
+        tokens = np.add.reduceat(table[pieces] * kept[:, None], firsts)
+        tokens /= np.sqrt(np.diff(firsts, append=len(pieces)))[:, None] * (1 - dropout)
+        tokens[:, FIXED : FIXED + width] -= tokens[:, :1] * (truth - shares) * scales
+        tokens[:, 0] = 0
+        tokens[:, :LANES] += kind_vectors[kinds[firsts]]
+        windows = np.hstack([tokens[:-2], tokens[1:-1], tokens[2:]])
+        scores = weights @ np.maximum(windows @ filters + offsets, 0).max(axis=0) + bias
+        return (np.logaddexp.reduce(scores) if softmax else np.logaddexp(0, scores).sum()) - scores @ truth
+
+    def assert_close(found, expected):
+        assert np.abs(expected).max() > 0.01
+        np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-5)
+
+    of_table = finite_differences(loss, table)
+    of_table[:, : FIXED + width] = 0  # The fixed lanes and the label rates are not trained.
+    # The table's step leaves out dropout's scale: one factor for all pieces, which AdaGrad mostly cancels.
+    assert_close(step(table, layers.table), of_table * (1 - dropout))
+
+    of_offsets = finite_differences(loss, offsets)
+    assert 0 < np.count_nonzero(of_offsets) < units  # The ReLU stops some units.
+    unit_rates = 1 / np.sqrt(1 + of_offsets**2)
+    assert_close(step(offsets, layers.offsets), BIAS_RATE * unit_rates * of_offsets)
+    assert_close(step(filters, layers.filters), unit_rates * finite_differences(loss, filters))
+    assert np.array_equal(by_unit.reshape(units, -1).T, layers.filters.reshape(filters.shape))
+
+    of_bias = finite_differences(loss, bias)
+    output_rates = _OUTPUT_RATE / np.sqrt(1 + of_bias**2)
+    assert_close(step(bias, learner.bias), BIAS_RATE * output_rates * of_bias)
+    assert_close(step(weights, learner.weights), output_rates[:, None] * finite_differences(loss, weights))
 
 
 @pytest.mark.parametrize("classes", [2, 3, 20])

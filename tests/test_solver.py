@@ -1,18 +1,24 @@
 """The lane solver, the linear stacker and the tree walker against scikit-learn, LightGBM and NumPy."""
 
+from dataclasses import replace
+
 import lightgbm
 import numpy as np
 import pytest
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
+from toy_jobs import KINDS, toy_job
 
+from textstack.base.stored import Inconsistent
 from textstack.features.sparse.rows import Sparse
 from textstack.kernels.lanes import LANES, lane_array
+from textstack.members.linear import svm
 from textstack.members.linear.blend import _minimise
 from textstack.members.linear.scorer import quantised
 from textstack.members.linear.solver import BIAS_SCALE, naive_bayes_scales, solve
 from textstack.members.trees.boosting import boost
+from textstack.members.trees.forest import Forest
 from textstack.tasks.binary import Binary
 from textstack.tasks.links import SIGMOID
 from textstack.tasks.multiclass import Multiclass
@@ -50,16 +56,25 @@ def test_every_lane_equals_liblinear(scaled):
         np.testing.assert_allclose(margins[:, lane], expected, atol=1e-3)
 
 
-def test_a_held_label_changes_nothing_in_its_lane():
-    _, rows, signs, orders = problem()
-    idf, costs = np.ones(COLUMNS, np.float32), np.full(LANES, 0.5)
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("scaling", ["idf", "nb"])
+def test_a_splits_validation_labels_do_not_reach_its_scores(scaling, kind, monkeypatch):
+    job, member = toy_job(kind), svm.Linear("words", scaling, c=0.5)
+    rows = job.cv.splits[1].validation_rows
+    labels = job.labels.copy()
+    labels[rows] = labels[rows] == 0
 
-    def first_lane():
-        return solve(rows, signs, costs, naive_bayes_scales(rows, signs, idf), orders[:3]).margins(rows)[:, 0]
+    def changes():
+        """The most that the other labels move a score: in this split, and in those that train on them."""
+        moved = np.abs(member.fit(replace(job, labels=labels)).oof_scores - member.fit(job).oof_scores)
+        return moved[rows].max(), np.delete(moved, rows, axis=0).max()
 
-    before = first_lane()
-    signs[signs[:, 0] == 0] *= -1
-    np.testing.assert_array_equal(first_lane(), before)
+    # A row is skipped only when all lanes are near their optimum, so another lane can cause one more step.
+    own, others = changes()
+    assert own < others / 10
+    monkeypatch.setattr(svm, "_TOLERANCE", 0.0)
+    own, others = changes()
+    assert own == 0 < others
 
 
 def test_naive_bayes_scales_follow_their_formula():
@@ -102,3 +117,42 @@ def test_a_forest_predicts_as_lightgbm_does(classes):
         inputs, labels
     )
     np.testing.assert_allclose(found, reference.predict(inputs, raw_score=True).reshape(300, -1), atol=1e-5)
+
+
+def two_trees(**changes):
+    """A tree with two branches and three leaves, then a lone leaf."""
+    nodes = [[0, 1, 2], [1, 3, 4], [-1, 0, 1], [-1, 1, 2], [-1, 2, 3], [-1, 3, 4]]
+    fields = {"roots": [0, 5], "nodes": nodes, "outputs": [0, 1, 0, 1]}
+    for name, (place, value) in changes.items():
+        fields[name][place] = value
+    return Forest(
+        **{name: np.array(values, np.int32) for name, values in fields.items()},
+        thresholds=np.zeros(6, np.float32),
+        values=np.ones(4, np.float32),
+        base=np.zeros(2),
+    )
+
+
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        ({"nodes": (1, [1, 3, 0])}, "one parent"),
+        ({"nodes": (1, [1, 1, 4])}, "one parent"),
+        ({"roots": (1, 0)}, "one parent"),
+        ({"nodes": (1, [1, 3, 6])}, "children from 0 to 5"),
+        ({"nodes": (1, [1, 3, -2])}, "children from 0 to 5"),
+        ({"nodes": (5, [-1, 3, 5])}, "values in turn"),
+        ({"nodes": (2, [-1, -1, 1])}, "values in turn"),
+        ({"nodes": (slice(2, 4), [[-1, 0, 9], [-1, 9, 2]])}, "values in turn"),
+        ({"outputs": (0, 2)}, "outputs from 0 to 1"),
+        ({"nodes": (1, [2, 3, 4])}, "only 2 columns"),
+    ],
+)
+def test_a_forest_that_would_loop_or_leave_its_arrays_is_refused(change, said):
+    def load(forest):
+        forest.check()
+        forest.check_use(columns=2, width=2)
+
+    load(two_trees())
+    with pytest.raises(Inconsistent, match=said):
+        load(two_trees(**change))

@@ -99,7 +99,7 @@ def test_there_are_sixteen_svd_components_for_each_text():
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(("family", "column"), [("keywords", "text"), ("rates", "shop")])
-def test_no_row_sees_its_own_label_or_a_held_one(kind, family, column):
+def test_no_row_sees_its_own_label_or_a_validation_label(kind, family, column):
     job = toy_job(kind)
     split = job.cv.splits[0]
     table, values = learn_table(job, split.train_rows, family, column)
@@ -148,7 +148,7 @@ def test_the_stacker_finds_an_interaction_that_the_linear_one_cannot():
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_the_stacker_stops_early_without_its_held_labels(kind):
+def test_the_stacker_stops_early_without_its_validation_labels(kind):
     job = with_member_scores(toy_job(kind))
     stacker = TreeStacker(
         FAMILIES,
@@ -158,12 +158,20 @@ def test_the_stacker_stops_early_without_its_held_labels(kind):
         class_weight="balanced",
         min_child_samples=5,
     )
-    held = job.cv.splits[1].validation_rows
+    rows = job.cv.splits[1].validation_rows
     labels = job.labels.copy()
-    labels[held] = labels[held] == 0
+    labels[rows] = labels[rows] == 0
     first, second = stacker.fit(job), stacker.fit(replace(job, labels=labels))
     assert max(first.details["trees"]) < stacker.n_estimators
-    assert np.array_equal(first.oof_scores[held], second.oof_scores[held])
+    assert np.array_equal(first.oof_scores[rows], second.oof_scores[rows])
+
+
+def test_the_stacker_predicts_when_its_blend_reads_no_member():
+    job = toy_job()
+    job = job.reading({"backwards": (1 - 2 * job.labels).astype(np.float32)[:, None]})
+    scorer = TreeStacker().fit(job).scorer
+    assert scorer.reads(["backwards"]) == ()
+    assert np.array_equal(scorer.scores(job.features.take(None, {})), scorer.scores(job.features))
 
 
 def test_empty_texts_and_unseen_values_are_scored():

@@ -18,10 +18,11 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.svm import SVC, LinearSVC
 from sklearn.tree import DecisionTreeClassifier
-from toy_jobs import fresh, mean_auc, reloaded, toy_job
+from toy_jobs import KINDS, fresh, mean_auc, reloaded, toy_job
 
 from textstack.base.errors import TextstackError
 from textstack.base.progress import Deadline, OutOfTime
+from textstack.base.stored import Inconsistent
 from textstack.members.protocol import Unsuited
 from textstack.members.zoo.export import Skops, export
 from textstack.members.zoo.fitting import TrainingData, by_epochs, by_trees
@@ -75,6 +76,35 @@ def test_support_vectors_give_scikit_learns_pairwise_margins(kernel, classes):
     margins = reloaded(export(machine)).margins(new)
     found = margins[:, 1, 0] if classes == 2 else margins[:, *np.triu_indices(classes, 1)]
     assert found == pytest.approx(machine.decision_function(new), abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("part", "place", "value"), [(1, 0, 12), (1, 0, -1), (2, 0, 1), (2, 1, 9999), (2, -1, 9999)]
+)
+def test_support_vectors_that_would_mislead_scipy_are_refused(part, place, value):
+    machine = export(SVC().fit(*sample(2)))
+    reloaded(machine).check_use(columns=12, width=2)
+    machine.vectors[part][place] = value
+    with pytest.raises(Inconsistent, match="the vectors"):
+        reloaded(machine).check_use(columns=12, width=2)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    "member",
+    [
+        estimator_member(LinearSVC(fit_intercept=False)),
+        estimator_member(RidgeClassifier(fit_intercept=False)),
+        estimator_member(GradientBoostingClassifier(n_estimators=2, init="zero")),
+        zoo_member("decision-tree", {"min_samples_split": 1000}),
+        zoo_member("naive-bayes", {"distribution": "gaussian"}),
+        zoo_member("random", {"random_state": None}),
+    ],
+    ids=["no-intercept", "ridge", "no-start", "lone-leaves", "gaussian", "no-seed"],
+)
+def test_an_unusual_model_passes_the_checks_on_loading(member, kind):
+    job = toy_job(kind, folds=2)
+    reloaded(member.fit(job).scorer).check_use(job.features.layout, job.task.width)
 
 
 def test_a_forest_on_several_labels_gives_each_ones_probability():
