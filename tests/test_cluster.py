@@ -129,14 +129,14 @@ def connected(dask):
 
 
 def test_map_keeps_order_and_opens_what_is_shared_once_on_each_worker(dask):
-    def task(shared, item):
+    def work(shared, item):
         time.sleep(0.02)
         return int(shared[item]), shared.flags.writeable, os.getpid(), id(shared), np.zeros(1 << 16)
 
     with connected(dask) as (workers, _):
         squares = np.arange(100_000) ** 2
-        results = workers.map(task, squares, range(12)) + workers.map(task, squares.copy(), range(12, 24))
-        assert workers.map(task, squares, []) == []
+        results = workers.map(work, squares, range(12)) + workers.map(work, squares.copy(), range(12, 24))
+        assert workers.map(work, squares, []) == []
     values, writeable, processes, objects, arrays = zip(*results, strict=True)
     assert list(values) == [item**2 for item in range(24)]
     assert set(processes) == {worker.pid for worker in dask.pair}
@@ -146,7 +146,7 @@ def test_map_keeps_order_and_opens_what_is_shared_once_on_each_worker(dask):
 
 
 @pytest.mark.parametrize("kind", [OutOfTime, TextstackError, OSError])
-def test_a_task_raises_as_it_would_locally(dask, kind):
+def test_work_raises_as_it_would_locally(dask, kind):
     def fail(shared, item):
         raise shared(f"item {item}")
 
@@ -256,7 +256,7 @@ def test_a_missing_extra_names_the_install_command(command, monkeypatch):
 
 
 @pytest.mark.parametrize("rows", [[2, 0, 1, 0], []])
-def test_sparse_rows_are_sent_without_their_gaps(rows):
+def test_sparse_rows_are_sent_without_the_entries_between_them(rows):
     entries = np.arange(100_000)
     starts = np.array([10, 500, 90_000])
     whole = Sparse(

@@ -13,6 +13,14 @@ from pathlib import Path
 from textstack.base.errors import TextstackError
 
 _ABANDONED_AFTER_SECONDS = 24 * 3600
+"""An older draft is taken to be left by a kill. A younger one may still be in another process's hands."""
+_NAME_CHARACTERS = 40
+_SUFFIX_CHARACTERS = 16
+"""How much of a name and its suffix a temporary name repeats. File systems limit a name's length."""
+_AT_FDCWD = -100
+"""Linux's stand-in for the descriptor of the current folder."""
+_RENAME_EXCHANGE = 2
+"""The flag that swaps two paths. macOS calls it RENAME_SWAP, with the same value."""
 
 
 @contextmanager
@@ -88,9 +96,9 @@ def _explained(path: Path) -> Iterator[None]:
 def _draft(path: Path) -> Iterator[tuple[Path, Path]]:
     """A free name beside the place that `path` leads to, and that place. The name is cleared afterwards."""
     final = Path(os.path.realpath(path))
-    made = [parent for parent in final.parents if not parent.exists()]
-    prefix = f".{final.name[:40]}.partial-"
-    draft = final.with_name(f"{prefix}{os.urandom(6).hex()}{final.suffix[:16]}")
+    new_parents = [parent for parent in final.parents if not parent.exists()]
+    prefix = f".{final.name[:_NAME_CHARACTERS]}.partial-"
+    draft = final.with_name(f"{prefix}{os.urandom(6).hex()}{final.suffix[:_SUFFIX_CHARACTERS]}")
     try:
         final.parent.mkdir(parents=True, exist_ok=True)
         for left_by_a_kill in final.parent.glob(glob.escape(prefix) + "*"):
@@ -100,7 +108,7 @@ def _draft(path: Path) -> Iterator[tuple[Path, Path]]:
         yield draft, final
     finally:
         _remove(draft)
-        for parent in made:
+        for parent in new_parents:
             with suppress(OSError):
                 parent.rmdir()
 
@@ -117,15 +125,16 @@ def _exchange(first: Path, second: Path) -> bool:
     """Swap two paths in one step, which `os` has no call for. False where the system cannot."""
     if sys.platform not in ("linux", "darwin"):
         return False
-    libc, here, swap = ctypes.CDLL(None), -100, 2
+    libc = ctypes.CDLL(None)
+    one, other = os.fsencode(first), os.fsencode(second)
     if hasattr(libc, "renameat2"):
-        return libc.renameat2(here, os.fsencode(first), here, os.fsencode(second), swap) == 0
-    return hasattr(libc, "renamex_np") and libc.renamex_np(os.fsencode(first), os.fsencode(second), swap) == 0
+        return libc.renameat2(_AT_FDCWD, one, _AT_FDCWD, other, _RENAME_EXCHANGE) == 0
+    return hasattr(libc, "renamex_np") and libc.renamex_np(one, other, _RENAME_EXCHANGE) == 0
 
 
 def _replace_in_two_steps(draft: Path, final: Path) -> None:
     """A kill between the steps leaves the earlier folder whole, under a name that says what it is."""
-    earlier = final.with_name(f"{final.name[:40]}.earlier-{os.urandom(3).hex()}")
+    earlier = final.with_name(f"{final.name[:_NAME_CHARACTERS]}.earlier-{os.urandom(3).hex()}")
     try:
         final.rename(earlier)
         draft.rename(final)

@@ -26,17 +26,23 @@ from textstack.base.progress import Reporter
 from textstack.base.workers import Item, Result, Shared, Workers
 
 CONNECT_SECONDS = 5
+"""How long to wait for the scheduler. Longer suits a slow network, but delays the news of a wrong address."""
 WORKER_SECONDS = 5
 """How long to wait for a first worker."""
 ABSENT_SECONDS = 20
 """How long a cluster that has lost every worker may take to bring one back."""
-_KEPT_PARCELS = 3
+_KEPT_SHARED_DATA = 3
+"""How many maps' shared data stay on the cluster. More saves sending it again, and costs workers' memory."""
+_STREAMED_PER_CORE = 2
+"""A stream keeps one item running and one waiting for each core, so none idles and few are in memory."""
 _LIBRARIES = ("numpy", "numba", "polars", "lightgbm", "scikit-learn")
+"""Those whose versions can change a result."""
 _SETTINGS = {"distributed.admin.large-graph-warning-threshold": "1TB"}
+"""The shared data travels inside a task on purpose, so Dask's warning about large ones is silenced."""
 
 
-class _Parcel:
-    """What a map's tasks share. It moves between workers as bytes, and each worker opens it once."""
+class _SharedData:
+    """What a map's items share. It moves between workers as bytes, and each worker opens it once."""
 
     def __init__(self, payload: bytes) -> None:
         self.payload = payload
@@ -50,19 +56,19 @@ class _Parcel:
             return self._opened[0]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Parcel, (self.payload,)
+        return _SharedData, (self.payload,)
 
     def __sizeof__(self) -> int:
         return len(self.payload)
 
 
-def _run(parcel: _Parcel, task: bytes, version: str) -> bytes:
+def _run(data: _SharedData, call: bytes, version: str) -> bytes:
     """On a worker. One that joined after the start has not had its version checked."""
     if version != __version__:
         raise TextstackError(f"A worker has textstack {__version__}. Install {version} on it.")
-    shared = parcel.open()
-    function, item = pickle.loads(task)
-    # Never lifted, because the worker's other threads may be in the middle of their tasks.
+    shared = data.open()
+    function, item = pickle.loads(call)
+    # Never lifted, because the worker's other threads may be in the middle of their work.
     one_blas_thread()
     return _pickled(function(shared, item))
 
@@ -81,7 +87,7 @@ class ClusterWorkers(Workers):
         super().__init__(threads)
         self._client, self._reporter = client, reporter
         self._executor: Executor = client.get_executor(pure=False)
-        self._parcels: dict[bytes, Any] = {}
+        self._sent: dict[bytes, Any] = {}
         self._lock = threading.Lock()
         self._lost = False
         self._cores = sum(client.nthreads().values())
@@ -101,12 +107,12 @@ class ClusterWorkers(Workers):
         self, function: Callable[[Shared, Item], Result], shared: Shared, items: Iterable[Item]
     ) -> Iterator[Result]:
         todo, unanswered = iter(items), deque[Item]()
-        yield from self._remotely(function, shared, todo, unanswered, 2 * self._cores)
+        yield from self._remotely(function, shared, todo, unanswered, _STREAMED_PER_CORE * self._cores)
         yield from super().stream(function, shared, unanswered)
         yield from super().stream(function, shared, todo)
 
     def leave(self) -> None:
-        """After Ctrl-C, threads that still wait for tasks must not report the cluster as lost."""
+        """After Ctrl-C, threads that still wait for results must not report the cluster as lost."""
         self._lost = True
 
     def _remotely(
@@ -117,15 +123,15 @@ class ClusterWorkers(Workers):
         unanswered: deque[Item],
         ahead: int,
     ) -> Iterator[Result]:
-        """Results in order, with at most `ahead` tasks under way. Ends early if the cluster is lost."""
+        """Results in order, with at most `ahead` items under way. Ends early if the cluster is lost."""
         if self._lost or not ahead:
             return
         futures: deque[Future[bytes]] = deque()
         try:
-            parcel = self._parcel(shared)
+            data = self._send(shared)
             for item in items:
                 unanswered.append(item)
-                futures.append(self._submit(function, parcel, item))
+                futures.append(self._submit(function, data, item))
                 if len(futures) >= ahead:
                     yield self._first_result(futures, unanswered)
             while futures:
@@ -140,25 +146,25 @@ class ClusterWorkers(Workers):
                     if self._client.status == "running":
                         future.cancel()
 
-    def _parcel(self, shared: Any) -> Any:
-        """A task, not scattered data, so that the scheduler can make it again if its worker dies."""
+    def _send(self, shared: Any) -> Any:
+        """A Dask task, not scattered data, so that the scheduler can make it again if its worker dies."""
         payload = _pickled(shared)
         digest = hashlib.sha256(payload).digest()
         with self._lock, self._connected():
-            parcel = self._parcels.pop(digest, None)
-            if parcel is None:
-                parcel = self._client.submit(_Parcel, payload, key=f"shared-{uuid.uuid4().hex}")
-            self._parcels[digest] = parcel
-            if len(self._parcels) > _KEPT_PARCELS:
-                del self._parcels[next(iter(self._parcels))]
-            return parcel
+            data = self._sent.pop(digest, None)
+            if data is None:
+                data = self._client.submit(_SharedData, payload, key=f"shared-{uuid.uuid4().hex}")
+            self._sent[digest] = data
+            if len(self._sent) > _KEPT_SHARED_DATA:
+                del self._sent[next(iter(self._sent))]
+            return data
 
-    def _submit(self, function: Callable[..., Any], parcel: Any, item: Any) -> Future[bytes]:
+    def _submit(self, function: Callable[..., Any], data: Any, item: Any) -> Future[bytes]:
         # Dask learns how long tasks take by the first part of their keys.
         key = f"{getattr(function, '__name__', 'task').strip('_')}-{uuid.uuid4().hex}"
-        task = _pickled((function, item))
+        call = _pickled((function, item))
         with self._connected():
-            return self._executor.submit(_run, parcel, task, __version__, key=key)  # type: ignore[call-arg]
+            return self._executor.submit(_run, data, call, __version__, key=key)  # type: ignore[call-arg]
 
     def _first_result(self, futures: deque[Future[bytes]], unanswered: deque[Any]) -> Any:
         from distributed import KilledWorker
@@ -176,7 +182,8 @@ class ClusterWorkers(Workers):
             result = pickle.loads(futures[0].result())
         except KilledWorker as error:
             raise _Lost("lost several workers to one task, perhaps for want of memory") from error
-        futures.popleft(), unanswered.popleft()
+        futures.popleft()
+        unanswered.popleft()
         return result
 
     @contextmanager
@@ -211,7 +218,7 @@ def connect(address: str, threads: int | None, reporter: Reporter) -> Iterator[W
         try:
             # In a thread of its own, because a notebook's already has an event loop.
             with ThreadPoolExecutor(1) as thread:
-                thread.submit(asyncio.run, _greet(address)).result()
+                thread.submit(asyncio.run, _check_scheduler(address)).result()
             client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
         except Exception as error:  # What another kind of server says can make Dask raise anything.
             raise TextstackError(
@@ -233,7 +240,7 @@ def connect(address: str, threads: int | None, reporter: Reporter) -> Iterator[W
         yield workers
 
 
-async def _greet(address: str) -> None:
+async def _check_scheduler(address: str) -> None:
     """A Dask client would wait for ever at a port that is open but silent, such as the dashboard's."""
     from distributed import Security, rpc
 
@@ -261,13 +268,12 @@ def _check_versions(client: Any, reporter: Reporter) -> None:
             f"The cluster needs textstack {__version__} on every machine, but {listed(wrong, 5)}. "
             "Install this version there, with the [dask] extra, and start Dask again."
         )
-    other = [
-        name
-        for name in _LIBRARIES
-        if any(
-            version != importlib.metadata.version(name)
-            for version in client.run(importlib.metadata.version, name, on_error="return").values()
+    differing = []
+    for name in _LIBRARIES:
+        on_workers = client.run(importlib.metadata.version, name, on_error="return").values()
+        if any(version != importlib.metadata.version(name) for version in on_workers):
+            differing.append(name)
+    if differing:
+        reporter.warn(
+            f"Some workers have other versions of {listed(differing)}, so results may differ slightly."
         )
-    ]
-    if other:
-        reporter.warn(f"Some workers have other versions of {listed(other)}, so results may differ slightly.")

@@ -4,6 +4,9 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from importlib.util import find_spec
 
+_LEAST_SIMILARITY = 0.4
+"""For "Did you mean". Lower catches worse typing, and suggests more names that were not meant."""
+
 
 class TextstackError(ValueError):
     """A mistake in the input. The message names the cause and the fix."""
@@ -20,7 +23,7 @@ def unknown(kind: str, name: str, valid: Iterable[str], where: str = "") -> Text
     """The error for a name that is not one of `valid`, with the nearest valid one."""
     names = list(valid)
     folded = {choice.casefold(): choice for choice in names}
-    nearest = get_close_matches(name.casefold(), folded, n=1, cutoff=0.4)
+    nearest = get_close_matches(name.casefold(), folded, n=1, cutoff=_LEAST_SIMILARITY)
     hint = f' Did you mean "{folded[nearest[0]]}"?' if nearest else ""
     place = f" in {where}" if where else ""
     return TextstackError(f'No {kind} "{name}"{place}.{hint} Choose from: {listed(names, 40)}.')

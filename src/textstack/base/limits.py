@@ -12,6 +12,7 @@ EXPANSION_RATIO = 200
 EXPANSION_ALLOWANCE = 64 * MEGABYTE
 """An archive may always expand to this size, whatever its ratio."""
 LOADED_ALLOWANCE = 500 * MEGABYTE
+"""A table that is read whole may always take this much memory, however small its file."""
 
 
 def check_cell(size: int, where: str) -> None:

@@ -12,6 +12,9 @@ from textstack.base.errors import TextstackError, unknown
 Metric = Literal["auc", "f1", "macro-f1", "accuracy", "logloss"]
 Preset = Literal["fast", "standard", "deep", "best"]
 
+_SEED_LIMIT = 1 << 30
+"""Leaves room to add to a seed, for each fold for example, within a 32-bit integer."""
+
 
 @dataclass(frozen=True)
 class Options:
@@ -64,16 +67,16 @@ class Options:
         for name, bound in least.items():
             if (value := getattr(self, name)) is not None and value < bound:
                 raise TextstackError(f"--{name} must be at least {bound}, not {value}.")
-        if self.seed >= 1 << 30:
-            raise TextstackError(f"--seed must be below {1 << 30:,}, not {self.seed:,}.")
+        if self.seed >= _SEED_LIMIT:
+            raise TextstackError(f"--seed must be below {_SEED_LIMIT:,}, not {self.seed:,}.")
         if self.holdout is not None and not 0 < self.holdout < 1:
             raise TextstackError(f"--holdout is a share between 0 and 1, such as 0.3, not {self.holdout}.")
         if self.time_limit is not None and not self.time_limit > 0:
             raise TextstackError(f"--time-limit is a number of seconds above 0, not {self.time_limit}.")
         if self.like and not self.test:
             raise TextstackError("--like shapes the predictions for a test file. Name one with --test.")
-        instead = self.fold_column or self.repeats or self.holdout
-        if instead and self.folds != Options.folds:
+        other_splits = self.fold_column or self.repeats or self.holdout
+        if other_splits and self.folds != Options.folds:
             raise TextstackError(
                 "--folds has no effect with --fold-column, --repeats or --holdout. Keep one."
             )
@@ -85,9 +88,8 @@ class Options:
     @classmethod
     def of(cls, values: dict[str, Any]) -> "Options":
         """From a user's values, checked. None means the default."""
-        return cls(
-            **checked(cls, {name: value for name, value in values.items() if value is not None}, "option")
-        )
+        given = {name: value for name, value in values.items() if value is not None}
+        return cls(**checked(cls, given, "option"))
 
     def to_toml(self) -> str:
         """The config that repeats this run. Where it runs and where it writes are left out."""
@@ -120,33 +122,34 @@ def checked(owner: type, values: dict[str, Any], kind: str, where: str = "") -> 
         name = key.replace("-", "_")
         if name not in names:
             raise unknown(kind, key, map(_key, names) if owner is Options else names, where)
-        arguments[name] = _as(hints[name], value, key)
+        arguments[name] = _converted(hints[name], value, key)
     return arguments
 
 
-def _as(hint: Any, value: Any, name: str) -> Any:
+def _converted(hint: Any, value: Any, name: str) -> Any:
+    """`value` as the type `hint`. A value for a type that is not known here is passed as it is."""
     origin, arguments = get_origin(hint), get_args(hint)
     if origin in (Union, types.UnionType):
         wanted = [argument for argument in arguments if argument is not type(None)]
-        return value if value is None or len(wanted) > 1 else _as(wanted[0], value, name)
+        return value if value is None or len(wanted) > 1 else _converted(wanted[0], value, name)
     if origin is Literal:
         if value not in arguments:
             raise unknown(name, str(value), map(str, arguments))
         return value
     if origin is tuple:
-        return tuple(
-            _as(arguments[0], item, name) for item in (value if isinstance(value, list | tuple) else [value])
-        )
+        items = value if isinstance(value, list | tuple) else [value]
+        return tuple(_converted(arguments[0], item, name) for item in items)
     if hint is str and not isinstance(value, list | tuple | dict):
         return str(value)
-    if (
-        hint in (int, float)
-        and isinstance(value, Integral if hint is int else Real)
-        and not isinstance(value, bool)
-    ):
-        return hint(value)
+    if isinstance(value, bool):
+        if hint is bool:
+            return value
+    elif hint is int and isinstance(value, Integral):
+        return int(value)
+    elif hint is float and isinstance(value, Real):
+        return float(value)
     expected = {str: "one text", int: "a whole number", float: "a number", bool: "true or false"}
-    if hint in expected and not (hint is bool and isinstance(value, bool)):
+    if hint in expected:
         raise TextstackError(f'"{name}" takes {expected[hint]}, not {value!r}.')
     return value
 

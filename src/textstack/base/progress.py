@@ -36,7 +36,7 @@ class Reporter:
         yield lambda done: None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A task on another machine has no display: it returns what it has to say."""
+        """Work on another machine has no display: it returns what it has to say."""
         return Reporter, ()
 
 

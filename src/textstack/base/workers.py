@@ -11,6 +11,11 @@ Shared = TypeVar("Shared")
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_SLICES_PER_THREAD = 2
+"""More slices even out the threads' loads, and each costs a call."""
+_SLICE_ROWS = 256
+"""The default for the fewest rows that are worth handing to another thread."""
+
 _thread = threading.local()
 
 
@@ -25,6 +30,11 @@ def _pool(threads: int, process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads, "textstack", initializer=lambda: setattr(_thread, "pooled", True))
 
 
+def _in_pool() -> bool:
+    """Whether this thread belongs to a pool. Work that waited for its own pool could deadlock it."""
+    return getattr(_thread, "pooled", False)
+
+
 class Workers:
     """A pool of local threads. The kernels and the libraries under them release the GIL."""
 
@@ -34,8 +44,7 @@ class Workers:
     def each(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """`function(item)` for each item, in order and always on this machine, so closures are fine."""
         todo = list(items)
-        # A task that waited for its own pool could deadlock it.
-        if getattr(_thread, "pooled", False) or len(todo) < 2 or self.threads == 1:
+        if _in_pool() or len(todo) < 2 or self.threads == 1:
             return [function(item) for item in todo]
         return list(_pool(self.threads, os.getpid()).map(function, todo))
 
@@ -60,13 +69,13 @@ class Workers:
         """How many of a `map`'s items can run at once."""
         return self.threads
 
-    def over(self, rows: int, function: Callable[[slice], Result], least: int = 256) -> list[Result]:
+    def over(self, rows: int, function: Callable[[slice], Result], least: int = _SLICE_ROWS) -> list[Result]:
         """`function(part)` for slices of at least `least` rows, a few for each thread."""
-        parts = min(2 * self.threads, rows // least)
-        if parts < 2 or self.threads == 1 or getattr(_thread, "pooled", False):
+        parts = min(_SLICES_PER_THREAD * self.threads, rows // least)
+        if parts < 2 or self.threads == 1 or _in_pool():
             return [function(slice(0, rows))]
         return self.each(function, [slice(rows * n // parts, rows * (n + 1) // parts) for n in range(parts)])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """On a cluster, the scheduler hands out the cores: a task runs on one thread."""
+        """On a cluster, the scheduler hands out the cores: each piece of work runs on one thread."""
         return Workers, (1,)

@@ -17,6 +17,15 @@ from textstack.io.source import decoding
 _SEPARATORS = "\t;|,"
 """In a tie the first wins: a comma is the likeliest to be part of a text or a number."""
 _SAMPLE_BYTES = 50_000
+_SAMPLE_LINES = 200
+"""How much of a file shows its line ends and its separator. More is surer, and slower to score."""
+_RETURNS_PER_FEED = 3
+"""With more carriage returns than this for each line feed, the returns are what ends the lines."""
+_EVEN_ROWS = 0.7
+"""The share of a table's rows that have its commonest width. It is below 1 to allow for ragged rows."""
+_PROSE_WIDTH = 3
+_PROSE_SPACED = 0.9
+"""Lines of up to `_PROSE_WIDTH` cells are prose if a space follows this share of the separators."""
 
 
 def read_delimited(blocks: Iterator[bytes], request: Request) -> Iterator[pl.DataFrame]:
@@ -48,13 +57,13 @@ def _with_line_feeds(blocks: Iterator[bytes], sample: bytes) -> Iterator[bytes]:
     feeds = unquoted.count(b"\n")
     if unquoted.count(b"\r\r\n") * 2 > feeds:
         return (block.replace(b"\r", b"") for block in blocks)
-    if unquoted.count(b"\r") > 3 * feeds:
+    if unquoted.count(b"\r") > _RETURNS_PER_FEED * feeds:
         return (block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") for block in blocks)
     return blocks
 
 
 def _unused_byte(block: bytes) -> str:
-    """A separator for a file of one column."""
+    """A control character to serve as the separator of a file of one column."""
     return next((chr(code) for code in range(31, 14, -1) if code not in block), "\x1f")
 
 
@@ -77,21 +86,22 @@ def _separator(block: bytes, request: Request) -> str | None:
     from clevercsv.detect_pattern import pattern_score
     from clevercsv.dialect import SimpleDialect
 
-    sample = "\n".join(lines[: min(200, max(1, len(lines) - 1))]).replace("\0", "")
+    sample = "\n".join(lines[: min(_SAMPLE_LINES, max(1, len(lines) - 1))]).replace("\0", "")
     quotes = ('"', "") if request.options.quotes else ("",)
     dialects = [SimpleDialect(mark, quote, "") for mark in _SEPARATORS if mark in sample for quote in quotes]
     if not dialects:
         return None
     best = max(dialects, key=lambda dialect: pattern_score(sample, dialect)).delimiter or ","
     records = Records(f"{sample}\n".encode(), best.encode(), request.options.quotes).repaired(last=False)
-    widths = records.widths[np.diff(records.bounds) > 2].tolist()
+    widths = records.widths[~records.blank].tolist()
     if not widths:
         return best
     # Sentences, one to a line, hold commas too, but not the same number each.
     width, rows = Counter(widths).most_common(1)[0]
     no_header_to_trust = widths[0] == 1 or not request.options.header
-    uneven = rows < 0.7 * len(widths) and 1 in widths[len(widths) // 2 :]
-    prose = widths[0] == 1 and width <= 3 and sample.count(f"{best} ") >= 0.9 * sample.count(best)
+    uneven = rows < _EVEN_ROWS * len(widths) and 1 in widths[len(widths) // 2 :]
+    spaced = sample.count(f"{best} ") >= _PROSE_SPACED * sample.count(best)
+    prose = widths[0] == 1 and width <= _PROSE_WIDTH and spaced
     return None if no_header_to_trust and (width == 1 or uneven or prose) else best
 
 

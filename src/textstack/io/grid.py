@@ -15,6 +15,9 @@ from textstack.schema.frames import distinct_names, loose
 from textstack.schema.identifiers import name_says
 
 HEAD_ROWS = 50
+"""The rows that are searched for the header. More allow a longer title, and more data to mistake for it."""
+_LONGEST_NAME_BYTES = 40
+"""A longer cell is more like a sentence than a column's name."""
 Row = Sequence[str | None]
 
 
@@ -47,7 +50,8 @@ class Grid:
         self.header: Row | None = None
         if request.options.header:
             top = _named_header(head, filled, request)
-            top = _likely_header(head, filled) if top is None else top
+            if top is None:
+                top = _likely_header(head, filled)
             self.header, self.start, self.width = head[top], top + 1, len(head[top])
             self.names = distinct_names([(cell or "").strip() for cell in self.header])
             if any(filled[:top]):
@@ -57,7 +61,7 @@ class Grid:
             widths = [len(row) for row, count in zip(head, filled, strict=True) if count]
             self.start, self.width = 0, max(widths[0], Counter(widths).most_common(1)[0][0])
             self.names = [str(position + 1) for position in range(self.width)]
-        # Where every column is an input, a row of gaps is a row to predict: dropping it would shift the rest.
+        # Where every column is an input, an empty row is a row to predict: dropping it would shift the rest.
         has_id = any(name_says(name) == "row id" for name in self.names)
         self.keeps_empty = self.width == 1 or (request.named(self.names) == self.width and not has_id)
         self._counts: Counter[str] = Counter()
@@ -69,9 +73,9 @@ class Grid:
     def tidy(self, cells: pl.DataFrame, whole: np.ndarray | bool = True) -> pl.DataFrame:
         """Name the columns, and drop empty rows and repeats of the header. `whole` rows have every cell."""
         columns = cells.get_columns()
-        gaps = [column.null_count() for column in columns]
+        missing = [column.null_count() for column in columns]
         drop = np.zeros(cells.height, bool)
-        if min(gaps[1:] or gaps):
+        if min(missing[1:] or missing):
             empty = cells.select(pl.all_horizontal(pl.all().str.strip_chars(" \t\x1a").fill_null("") == ""))
             blank = empty.to_series().to_numpy()
             drop = blank & ~np.logical_and(self.keeps_empty, whole)
@@ -101,8 +105,10 @@ class Grid:
 
 def _named_header(head: Sequence[Row], filled: list[int], request: Request) -> int | None:
     """The first row that names the most needed columns, unless it is plainly one of the data rows."""
-    if not request.expect or request.named(head[0]) == len(request.expect):
-        return 0 if request.expect and filled[0] * 2 > max(filled) else None
+    if not request.expect:
+        return None
+    if request.named(head[0]) == len(request.expect):
+        return 0 if filled[0] * 2 > max(filled) else None
     named = [request.named(row) for row in head]
     top = named.index(max(named))
     is_data = any(named[top + 1 :]) or all(name.isdigit() for name in request.expect)
@@ -117,7 +123,7 @@ def _likely_header(head: Sequence[Row], filled: list[int]) -> int:
     for number in rows[:-1]:
         few = filled[number] * 2 <= usual or (filled[number] < usual and not filled[number + 1])
         beside_an_index = filled[number] == usual - 1 and not head[number][0] and filled[number + 1]
-        # A header is as full as the rows under it, which a first row of data with gaps need not be.
+        # A header is as full as the rows under it. A first row of data may have missing values.
         fuller_follows = any(count >= usual for count in filled[number + 1 :])
         if beside_an_index or not (few and fuller_follows):
             return number
@@ -130,7 +136,7 @@ def _check_header(header: Row, below: Sequence[Row], request: Request) -> None:
     rows = [row for row in below if tuple(row) != tuple(header)]
     columns = list(zip_longest(header, *rows))
     recurs = any(cell in columns[position][1:] for position, cell in cells)
-    sentence = any(len(cell.encode()) > 40 for _, cell in cells)
+    sentence = any(len(cell.encode()) > _LONGEST_NAME_BYTES for _, cell in cells)
     present = {loose(name) for name in distinct_names([cell or "" for cell in header])}
     missing = [name for name in request.expect if loose(name) not in present]
     advice = "If the file has no header, give --no-header: its columns are then named 1, 2 and so on."

@@ -24,7 +24,7 @@ def is_json(start: bytes) -> bool:
 
 
 def read_json(blocks: Iterator[bytes], request: Request) -> Iterator[pl.DataFrame]:
-    """A frame for each block. A key that a block lacks, but an earlier one had, is a column of gaps."""
+    """A frame for each block. A key that a block lacks, but an earlier one had, is all missing there."""
     data = next(blocks)
     if data.lstrip().startswith(b"["):
         yield as_frame(_loads(b"".join([data, *blocks]), 1, request.where))

@@ -1,4 +1,4 @@
-"""What a user can say about a file when its contents leave a doubt."""
+"""What a user can say about a file when its contents are ambiguous."""
 
 import codecs
 from dataclasses import dataclass

@@ -23,6 +23,11 @@ __all__ = ["ReadOptions", "parquet_files", "read_batches", "read_table", "warm_u
 
 _DEFAULTS = ReadOptions()
 _PARQUET_ROWS = 250_000
+"""Rows loaded at once. More need fewer reads, but the limits are checked only between them."""
+_ROW_OVERHEAD_BYTES = 16
+"""Added to Polars' estimate of a frame's size, so that rows of empty or very short cells count too."""
+_BATCH_ROWS = 50_000
+"""The default batch. Larger ones spread the fixed cost of a batch, and take more memory."""
 
 
 def read_table(
@@ -39,7 +44,7 @@ def read_table(
     frames, loaded = [], 0
     for frame in _frames(path, options, expect, reporter):
         frames.append(frame)
-        loaded += int(frame.estimated_size()) + 16 * frame.height
+        loaded += int(frame.estimated_size()) + _ROW_OVERHEAD_BYTES * frame.height
         if os.path.isfile(path):
             limits.check_loaded(os.path.getsize(path), loaded, str(path))
     return frames[0] if len(frames) == 1 else _stacked(frames)
@@ -49,15 +54,16 @@ def read_batches(
     path: str | os.PathLike[str],
     options: ReadOptions = _DEFAULTS,
     expect: Iterable[str] = (),
-    rows: int = 50_000,
+    rows: int = _BATCH_ROWS,
     reporter: Reporter | None = None,
 ) -> Iterator[pl.DataFrame]:
     """The rows of `read_table`, at most `rows` at a time. A table without rows gives one empty batch."""
-    empty, given = None, False
+    empty, has_rows = None, False
     for frame in _frames(path, options, expect, reporter):
-        empty, given = frame.clear(), given or frame.height > 0
+        empty = frame.clear()
+        has_rows = has_rows or frame.height > 0
         yield from frame.iter_slices(rows)
-    if empty is not None and not given:
+    if empty is not None and not has_rows:
         yield empty
 
 
@@ -91,9 +97,8 @@ def _stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:
         try:
             columns[name] = pl.concat(parts, how="vertical_relaxed").to_series()
         except pl.exceptions.PolarsError:
-            columns[name] = as_frame({"cells": [cell for part in parts for cell in part["cells"].to_list()]})[
-                "cells"
-            ]
+            cells = [cell for part in parts for cell in part["cells"].to_list()]
+            columns[name] = as_frame({"cells": cells}).to_series()
     return pl.DataFrame(columns)
 
 

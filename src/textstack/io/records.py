@@ -8,10 +8,21 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 _QUOTE, _LF, _CR = b'"\n\r'
+_STRAY_PER_QUOTED = 2
+"""With more stray quotes than this for each well-quoted cell, the file's writer did not quote at all."""
+
+
+class _Marks(NamedTuple):
+    """Positions in a block."""
+
+    quotes: np.ndarray
+    cell_ends: np.ndarray
+    quoted_line_feeds: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -27,8 +38,7 @@ class Records:
         return np.frombuffer(self.data, np.uint8)
 
     @cached_property
-    def _marks(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The positions of the quotes, of the ends of cells, and of the line feeds inside quotes."""
+    def _marks(self) -> _Marks:
         marked = (self._bytes == self.separator[0]) | (self._bytes == _LF)
         if self.quotes:
             marked |= self._bytes == _QUOTE
@@ -36,16 +46,20 @@ class Records:
         kinds = self._bytes[marks]
         is_quote = kinds == _QUOTE
         inside = np.logical_xor.accumulate(is_quote)
-        return marks[is_quote], marks[~(inside | is_quote)], marks[inside & (kinds == _LF)]
+        return _Marks(
+            quotes=marks[is_quote],
+            cell_ends=marks[~(inside | is_quote)],
+            quoted_line_feeds=marks[inside & (kinds == _LF)],
+        )
 
     @cached_property
     def _last_cells(self) -> np.ndarray:
-        return np.flatnonzero(self._bytes[self._marks[1]] == _LF)
+        return np.flatnonzero(self._bytes[self._marks.cell_ends] == _LF)
 
     @cached_property
     def bounds(self) -> np.ndarray:
         """Row `i` is `data[bounds[i]:bounds[i + 1]]`. What follows the last is inside an open quote."""
-        return np.concatenate([[0], self._marks[1][self._last_cells] + 1])
+        return np.concatenate([[0], self._marks.cell_ends[self._last_cells] + 1])
 
     @cached_property
     def widths(self) -> np.ndarray:
@@ -53,23 +67,29 @@ class Records:
         return np.diff(self._last_cells, prepend=-1)
 
     @property
+    def blank(self) -> np.ndarray:
+        """Whether each row is no longer than a line end."""
+        return np.diff(self.bounds) <= len(b"\r\n")
+
+    @property
     def longest_cell(self) -> int:
-        return int(np.diff(self._marks[1], prepend=-1).max(initial=1)) - 1
+        return int(np.diff(self._marks.cell_ends, prepend=-1).max(initial=1)) - 1
 
     def row(self, number: int) -> bytes:
         return self.data[self.bounds[number] : self.bounds[number + 1]]
 
     def lines_before(self, number: int) -> int:
-        return number + int(np.searchsorted(self._marks[2], self.bounds[number]))
+        return number + int(np.searchsorted(self._marks.quoted_line_feeds, self.bounds[number]))
 
     def well_quoted(self, last: bool) -> bool:
         """Whether every quote opens a cell, closes one or is doubled. The `last` block leaves none open."""
-        quotes = self._marks[0]
+        quotes = self._marks.quotes
         before, after = self._bytes[quotes[::2] - 1], self._bytes[quotes[1::2] + 1]
         edge = np.zeros(256, bool)
         edge[[self.separator[0], _LF, _QUOTE]] = True
         line_end = (after == _CR) & (self._bytes.take(quotes[1::2] + 2, mode="clip") == _LF)
-        return bool(edge[before].all() and (edge[after] | line_end).all() and not (last and len(quotes) % 2))
+        left_open = last and len(quotes) % 2 == 1
+        return bool(edge[before].all() and (edge[after] | line_end).all() and not left_open)
 
     def repaired(self, last: bool) -> "Records":
         """The same rows, with each stray quote made part of its cell's text."""
@@ -84,7 +104,7 @@ class Records:
         # If every line is a whole row as it stands, no quote can be protecting a separator or a line end.
         literal = Records(self.data, self.separator, False)
         widths = literal.widths[literal.widths > 1]
-        blank = np.diff(literal.bounds) <= 2
+        blank = literal.blank
         by_line = len(widths) > 0 and np.ptp(widths) == 0 and len(widths) + blank.sum() >= len(blank) - 1
         counts = {"quoted": 0, "stray": 0, "open": 0}
 
@@ -94,13 +114,13 @@ class Records:
             return b'"' + cell[kind].replace(b'"', b'""') + b'"' if kind == "stray" else cell[kind]
 
         mended = _cells_with_quotes(self.separator, bool(by_line), last).sub(mend, self.data)
-        never_quotes = by_line and counts["stray"] > 2 * counts["quoted"]
+        never_quotes = by_line and counts["stray"] > _STRAY_PER_QUOTED * counts["quoted"]
         return literal if never_quotes else Records(mended, self.separator, True)
 
     def split_at_returns(self, width: int) -> "Records":
         """Treat a bare carriage return as a line end in rows of over `width` cells. Elsewhere it is text."""
         returns = np.flatnonzero(self._bytes[: self.bounds[-1]] == _CR)
-        outside = np.searchsorted(self._marks[0], returns) % 2 == 0
+        outside = np.searchsorted(self._marks.quotes, returns) % 2 == 0
         too_wide = self.widths[np.searchsorted(self.bounds, returns, "right") - 1] > width
         ends = returns[outside & too_wide & (self._bytes[returns + 1] != _LF)]
         if not len(ends):
@@ -111,7 +131,8 @@ class Records:
 
     def _spanning(self) -> Iterator[tuple[int, list[bytes]]]:
         """Each row that runs over several lines, with those lines."""
-        for number in dict.fromkeys((np.searchsorted(self.bounds, self._marks[2], "right") - 1).tolist()):
+        rows = np.searchsorted(self.bounds, self._marks.quoted_line_feeds, "right") - 1
+        for number in dict.fromkeys(rows.tolist()):
             if number < len(self.widths):
                 yield number, self.row(number).split(b"\n")[:-1]
 
@@ -140,10 +161,10 @@ class Records:
 
     def swallowing_row(self, width: int) -> int | None:
         """The first row whose quoted cell spans three or more lines that would each be a whole row."""
-        found = (
-            number for number, lines in self._spanning() if len(lines) > 2 and self._are_rows(lines, width)
-        )
-        return next(found, None)
+        for number, lines in self._spanning():
+            if len(lines) > 2 and self._are_rows(lines, width):
+                return number
+        return None
 
 
 def _cells_with_quotes(separator: bytes, by_line: bool, last: bool) -> re.Pattern[bytes]:

@@ -21,6 +21,9 @@ from textstack.base.errors import TextstackError, listed
 from textstack.base.progress import Reporter
 
 BLOCK_BYTES = 4 << 20
+"""How much is read and parsed at once. Larger blocks need fewer calls, and more memory."""
+_MAGIC_BYTES = 8
+"""Enough for the longest key of `_MAGIC`."""
 _MAGIC = {
     b"\x1f\x8b": "gzip",
     b"PK\x03\x04": "zip",
@@ -30,7 +33,10 @@ _MAGIC = {
 }
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 _NOT_TABLES = (".md", ".pdf", ".html", ".png", ".jpg")
-_MOST_WRAPPINGS = 3
+_MOST_LAYERS = 3
+"""Two archives and the table inside them. Without a bound, an archive that holds itself would never end."""
+_CONTEXT_BYTES = 1024
+"""How much of the text before the first byte beyond ASCII is used to detect the encoding."""
 
 
 @dataclass(frozen=True)
@@ -59,46 +65,46 @@ def opened(path: str | Path, where: str) -> Iterator[Source]:
 
 
 class _Counted(io.RawIOBase):
-    """A stream with its first bytes put back, which tells `watch` how many it has given so far."""
+    """A stream with its first bytes put back, which passes its count of bytes read to `check_size`."""
 
-    def __init__(self, stream: Any, watch: Callable[[int], None] = lambda given: None) -> None:
-        self.stream, self.watch, self.given = stream, watch, 0
-        self.head: bytes = stream.read(8)
+    def __init__(self, stream: Any, check_size: Callable[[int], None] = lambda size: None) -> None:
+        self.stream, self.check_size, self.bytes_read = stream, check_size, 0
+        self.head: bytes = stream.read(_MAGIC_BYTES)
 
     def read(self, size: int = -1) -> bytes:
         first, self.head = self.head[:size], self.head[size:]
         data = first + self.stream.read(size - len(first))
-        self.given += len(data)
-        self.watch(self.given)
+        self.bytes_read += len(data)
+        self.check_size(self.bytes_read)
         return data
 
 
 def _unwrapped(raw: IO[bytes], path: Path | None, where: str, stack: ExitStack) -> Source:
     outermost = stream = _Counted(raw)
 
-    def watch(unpacked: int) -> None:
-        limits.check_expansion(outermost.given, unpacked, where)
+    def check_size(unpacked: int) -> None:
+        limits.check_expansion(outermost.bytes_read, unpacked, where)
 
-    for _ in range(_MOST_WRAPPINGS):
+    for _ in range(_MOST_LAYERS):
         kind = next((kind for magic, kind in _MAGIC.items() if stream.head.startswith(magic)), "text")
         if kind == "text":
             return Source("text", iter(lambda: stream.read(BLOCK_BYTES), b""), Path())  # noqa: B023
         if kind == "gzip":
-            stream, path = _Counted(gzip.GzipFile(fileobj=stream, mode="rb"), watch), None
+            stream, path = _Counted(gzip.GzipFile(fileobj=stream, mode="rb"), check_size), None
             continue
         if path is None:
             path = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "table"
             with path.open("wb") as copy:
                 shutil.copyfileobj(stream, copy, BLOCK_BYTES)
         else:
-            outermost.given = path.stat().st_size
+            outermost.bytes_read = path.stat().st_size
         if kind != "zip":
             return Source("parquet" if kind == "parquet" else "workbook", iter(()), path)
         archive = stack.enter_context(zipfile.ZipFile(path))
-        watch(sum(member.file_size for member in archive.infolist()))
+        check_size(sum(member.file_size for member in archive.infolist()))
         if _WORKBOOK_PARTS.intersection(archive.namelist()):
             return Source("workbook", iter(()), path)
-        stream, path = _Counted(stack.enter_context(_only_table(archive, where)), watch), None
+        stream, path = _Counted(stack.enter_context(_only_table(archive, where)), check_size), None
     raise TextstackError(f"{where} holds archives within archives. Unpack it and give the table.")
 
 
@@ -109,8 +115,8 @@ def _only_table(archive: zipfile.ZipFile, where: str) -> IO[bytes]:
 
     names = [name for name in archive.namelist() if may_be_table(name)]
     if len(names) != 1:
-        held = f"{len(names)} files ({listed(names, 8)})" if names else "no table"
-        raise TextstackError(f"{where} holds {held}. Unpack it and give the one table to read.")
+        contents = f"{len(names)} files ({listed(names, 8)})" if names else "no table"
+        raise TextstackError(f"{where} holds {contents}. Unpack it and give the one table to read.")
     try:
         return archive.open(names[0])
     except RuntimeError as error:
@@ -140,7 +146,8 @@ def _detect(block: bytes, where: str, reporter: Reporter) -> str | None:
     import chardet
 
     # Start just before the first byte beyond ASCII, on a boundary that suits UTF-16 and UTF-32.
-    start = max(0, int(np.argmax(np.frombuffer(block, np.uint8) > 127)) // 4 * 4 - 1024)
+    beyond_ascii = int(np.argmax(np.frombuffer(block, np.uint8) > 127))
+    start = max(0, beyond_ascii // 4 * 4 - _CONTEXT_BYTES)
     encoding = chardet.detect(block[start:], prefer_superset=not block.isascii())["encoding"]
     if encoding is None:
         raise TextstackError(

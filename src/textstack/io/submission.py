@@ -33,12 +33,13 @@ def check_like(
     metric: str | None = None,
 ) -> str:
     """Refuse a sample that does not fit these ids, or this many rows. Else say what will fill it."""
-    sources = _shape(sample, ids, task, rows, metric).sources
-
-    def meaning(source: int) -> str:
-        return "the predicted label" if source == _LABEL else f'the probability of "{task.classes[source]}"'
-
-    return f"The submission has {listed((f'{meaning(s)} in {name}' for name, s in sources.items()), 3)}."
+    contents = []
+    for name, source in _shape(sample, ids, task, rows, metric).sources.items():
+        if source == _LABEL:
+            contents.append(f"the predicted label in {name}")
+        else:
+            contents.append(f'the probability of "{task.classes[source]}" in {name}')
+    return f"The submission has {listed(contents, 3)}."
 
 
 def ids_for(sample: pl.DataFrame, table: pl.DataFrame, ids: pl.Series | None) -> pl.Series | None:
@@ -64,10 +65,10 @@ def like(
     shape = _shape(sample, ids, task, predictions.height, metric)
     ordered = predictions if shape.order is None else predictions[shape.order]
     label, *probabilities = ordered.get_columns()[-1 - len(task.classes) :]
-    made = {_LABEL: label, **dict(enumerate(probabilities))}
+    by_source = {_LABEL: label, **dict(enumerate(probabilities))}
     return pl.DataFrame(
         {
-            name: sample.get_column(name) if name == shape.id else made[shape.sources[name]]
+            name: sample.get_column(name) if name == shape.id else by_source[shape.sources[name]]
             for name in sample.columns
         }
     )
@@ -111,9 +112,9 @@ def _id_column(
         return sample.columns[0] if ids is not None and loose(sample.columns[0]) == loose(ids.name) else None
     others = [n for n in sample.columns if class_key(n) not in by_class and loose(n) != loose(task.label)]
     same_name = [name for name in sample.columns if ids is not None and loose(name) == loose(ids.name)]
-    return next(
-        iter(same_name + [name for name in others if name_says(name) in ("id", "row id")] + others), None
-    )
+    named_like_ids = [name for name in others if name_says(name) in ("id", "row id")]
+    candidates = same_name + named_like_ids + others
+    return candidates[0] if candidates else None
 
 
 def _single_source(column: pl.Series, named_class: int | None, task: Task, metric: str | None) -> int:
@@ -135,19 +136,20 @@ def _single_source(column: pl.Series, named_class: int | None, task: Task, metri
         or any(word in column.name.lower() for word in _PROBABILITY_WORDS)
         or (decimals and not any("." in name for name in task.classes) and task.dtype != "float")
     )
-    if fractions and (hinted or not are_classes):
-        return (
-            task.positive if named_class is None or loose(column.name) == loose(task.label) else named_class
-        )
-    return _LABEL
+    if not fractions or (are_classes and not hinted):
+        return _LABEL
+    if named_class is None or loose(column.name) == loose(task.label):
+        return task.positive
+    return named_class
 
 
 def _order(wanted: pl.Series, ids: pl.Series) -> np.ndarray | None:
-    asked, held = (each(as_text(column), category, pl.String).to_list() for column in (wanted, ids))
-    if asked == held:
+    asked = each(as_text(wanted), category, pl.String).to_list()
+    predicted = each(as_text(ids), category, pl.String).to_list()
+    if asked == predicted:
         return None
-    rows = {key: row for row, key in enumerate(held)}
-    if len(rows) < len(held):
+    rows = {key: row for row, key in enumerate(predicted)}
+    if len(rows) < len(predicted):
         raise TextstackError(
             f'Ids repeat in "{ids.name}", so the rows cannot be put in the sample submission\'s order. '
             "Name a column of distinct ids with --id."

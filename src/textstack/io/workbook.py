@@ -13,6 +13,8 @@ from textstack.io.source import BLOCK_BYTES
 from textstack.schema.frames import find_name
 
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^<>]*?r="([A-Z]{1,3})(\d{1,9})"[^<>]*(?<!/)>')
+_OVERLAP_BYTES = 200
+"""Each block is searched with this much of the one before, so that a tag cut in two is still found."""
 
 
 def read_workbook(path: Path, request: Request) -> pl.DataFrame:
@@ -83,7 +85,7 @@ def _check_extent(path: Path, where: str) -> None:
                     rows = max([rows, *(int(row) for _, row in cells)])
                     columns = max([columns, *map(_column_number, {letters for letters, _ in cells})])
                     limits.check_sheet(rows, columns, where)
-                    tail = block[-200:]
+                    tail = block[-_OVERLAP_BYTES:]
 
 
 def _column_number(letters: bytes) -> int:

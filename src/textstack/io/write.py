@@ -21,7 +21,12 @@ from textstack.schema.values import as_text
 _FORMULA = r"^(\s*[-=+@]|[\t\r])"
 _PLAIN_NUMBER = r"^[-+]?[0-9]+([.,][0-9]+)?([eE][-+]?[0-9]+)?$"
 _NOT_WRITTEN = (".xls", ".xlsm", ".xlsb", ".ods", ".zip", ".xlsx.gz", ".parquet.gz")
-_SHEET_ROWS, _SHEET_CELL_CHARACTERS, _SHEET_DIGITS = 1_048_575, 32_767, 15
+_GZIP_LEVEL = 6
+"""As the gzip command. Python's default of 9 is slower, for a slightly smaller file."""
+_SHEET_ROWS = 1_048_575
+_SHEET_CELL_CHARACTERS = 32_767
+_SHEET_DIGITS = 15
+"""Excel's limits: the rows under a header, a cell's length, and the digits that a number keeps."""
 
 
 def write_table(
@@ -57,9 +62,8 @@ def write_table(
             # Appending, so that /dev/stdout does not truncate a file that the shell opened with >>.
             with draft.open("ab") as file:
                 for text in _lines(counted(), suffix, free_text):
-                    file.write(
-                        gzip.compress(text.encode(), 6, mtime=0) if name.endswith(".gz") else text.encode()
-                    )
+                    data = text.encode()
+                    file.write(gzip.compress(data, _GZIP_LEVEL, mtime=0) if name.endswith(".gz") else data)
     return rows
 
 
@@ -105,10 +109,10 @@ def _lines(batches: Iterator[pl.DataFrame], suffix: str, free_text: Collection[s
         separator = "\t" if suffix in (".tsv", ".tab") else ","
         for number, batch in enumerate(batches):
             columns = [_flat(column) for column in batch.iter_columns()]
+            free = [name in free_text for name in batch.columns]
             if number == 0:
-                names = [pl.Series([name]) for name in batch.columns]
-                yield _delimited(names, [name in free_text for name in batch.columns], separator)
-            yield _delimited(columns, [name in free_text for name in batch.columns], separator)
+                yield _delimited([pl.Series([name]) for name in batch.columns], free, separator)
+            yield _delimited(columns, free, separator)
 
 
 def _without_bytes(batch: pl.DataFrame) -> pl.DataFrame:
@@ -120,7 +124,8 @@ def _delimited(columns: list[pl.Series], free: list[bool], separator: str) -> st
     columns = [_defused(column) if is_free else column for column, is_free in zip(columns, free, strict=True)]
     frame = pl.DataFrame({str(position): column for position, column in enumerate(columns)})
     # An empty cell that is alone in its row would be a blank line, which many readers skip.
-    return frame.write_csv(include_header=False, separator=separator, null_value='""' * (frame.width == 1))
+    empty = '""' if frame.width == 1 else ""
+    return frame.write_csv(include_header=False, separator=separator, null_value=empty)
 
 
 def _flat(column: pl.Series) -> pl.Series:
@@ -171,12 +176,14 @@ def _write_workbook(batches: Iterator[pl.DataFrame], path: Path) -> None:
         sheet.freeze_panes(1, 0)
         try:
             for batch in batches:
-                if row + batch.height - (row > 0) > _SHEET_ROWS:
+                under_header = max(row - 1, 0)
+                if under_header + batch.height > _SHEET_ROWS:
                     raise TextstackError(
                         f"A sheet holds {_SHEET_ROWS:,} rows. Write .csv or .parquet instead."
                     )
                 columns = [_flat(column).to_list() for column in batch.iter_columns()]
-                for cells in ([] if row else [batch.columns]) + list(zip(*columns, strict=True)):
+                header = [batch.columns] if row == 0 else []
+                for cells in [*header, *zip(*columns, strict=True)]:
                     for position, value in enumerate(cells):
                         _write_cell(sheet, row, position, value)
                     row += 1

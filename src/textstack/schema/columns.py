@@ -1,4 +1,4 @@
-"""Each column's role and spelling, as learnt in training, and the preparing of new rows by them."""
+"""Each column's role and spelling, as found in training, and the preparing of new rows by them."""
 
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -7,7 +7,7 @@ import polars as pl
 
 from textstack.base.errors import TextstackError
 from textstack.base.progress import Reporter
-from textstack.base.stored import Stored
+from textstack.base.stored import Stored, require
 from textstack.schema import values
 from textstack.schema.frames import BARE_COLUMN, find_column, lined_up
 
@@ -29,6 +29,9 @@ class Column(Stored):
     chosen: bool = False
     """Whether the user gave the role."""
 
+    def check(self) -> None:
+        require(self.decimal in (".", ","), "a point or a comma as the decimal mark")
+
     def read(self, column: pl.Series) -> pl.Series:
         """The column's values, in the type of its role."""
         if self.role == "number":
@@ -43,13 +46,13 @@ class Column(Stored):
     def _day_first(self, column: pl.Series) -> bool:
         if self.day_first is not None:
             return self.day_first
-        shown, doubtful = values.day_order(column)
-        if shown is None and doubtful:
+        day_first, ambiguous = values.day_order(column)
+        if day_first is None and ambiguous:
             raise TextstackError(
-                f'In "{self.name}", {doubtful.strip()} could have the day or the month first, and no other '
+                f'In "{self.name}", {ambiguous.strip()} could have the day or the month first, and no other '
                 "date shows which. Write the dates as 2024-12-31."
             )
-        return shown is not False
+        return day_first is not False
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,11 @@ class Schema(Stored):
     columns: tuple[Column, ...]
     id: str | None = None
     """The id column that is written beside predictions."""
+
+    def check(self) -> None:
+        names = [column.name for column in self.columns]
+        require(len(set(names)) == len(names), "distinct column names")
+        require(self.id is None or self.id in names, "the id among the columns")
 
     @property
     def roles(self) -> dict[str, str]:
@@ -92,13 +100,11 @@ class Schema(Stored):
         wanted = [column for column in self.columns if column.role in FEATURE_ROLES]
         frame = lined_up(frame, list(self.roles))
         names = frame.columns
+        single = len(wanted) == 1 and len(names) == 1
         prepared = []
         for column in wanted:
-            bare = (
-                len(wanted) == 1
-                and len(names) == 1
-                and (names[0] in (BARE_COLUMN, "1") or column.name == BARE_COLUMN)
-            )
+            # A lone column without a name of its own, here or in training, needs no name to match.
+            bare = single and (names[0] in (BARE_COLUMN, "1") or column.name == BARE_COLUMN)
             given = frame.get_column(names[0] if bare else _needed(column.name, names, where))
             read = column.read(given)
             if reporter and column.role in ("number", "date") and read.null_count() > given.null_count():
@@ -111,19 +117,19 @@ def _needed(name: str, names: list[str], where: str) -> str:
     try:
         return find_column(name, names, where)
     except TextstackError as error:
+        if len(names) == 1:
+            otherwise = "give --no-header if the first line is a text"
+        else:
+            otherwise = f'train again with --ignore "{name}"'
         raise TextstackError(
             f"{error} The model was trained with that column: add it (its cells may be empty), "
-            + (
-                "or give --no-header if the first line is a text."
-                if len(names) == 1
-                else f'or train again with --ignore "{name}".'
-            )
+            f"or {otherwise}."
         ) from None
 
 
 def _report_unread(column: Column, given: pl.Series, read: pl.Series, reporter: Reporter) -> None:
     lost = values.as_text(given).filter(read.is_null()).drop_nulls().unique(maintain_order=True)
     example = next((cell for cell in lost if not values.is_missing(cell)), None)
-    start = f'Cells of "{column.name}" that are not a {column.role} are read as gaps'
+    start = f'Cells of "{column.name}" that are not a {column.role} are read as missing'
     if example is not None and not any(warning.startswith(start) for warning in reporter.warnings):
         reporter.warn(f"{start}, such as {example[:40]!r}.")

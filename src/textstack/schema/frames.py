@@ -15,7 +15,7 @@ from textstack.base.errors import TextstackError, listed, unknown
 
 BARE_COLUMN = "text"
 """The name given to a bare list of strings."""
-_SEVERAL = (list, tuple, set, frozenset, np.ndarray)
+_COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
 _DTYPES: dict[frozenset[type], Any] = {
     frozenset(): pl.String,
     frozenset({str}): pl.String,
@@ -54,11 +54,11 @@ def without(frame: pl.DataFrame, *names: str) -> pl.DataFrame:
 
 
 def with_columns_named(frame: pl.DataFrame, names: Collection[str]) -> pl.DataFrame:
-    """`frame` with just these columns, in this order. One that it lacks is all gaps."""
+    """`frame` with just these columns, in this order. One that it lacks is all missing."""
     if frame.columns == list(names):
         return frame
-    gaps = pl.repeat(None, frame.height, eager=True)
-    return pl.DataFrame({name: frame.get_column(name, default=gaps) for name in names})
+    missing = pl.repeat(None, frame.height, eager=True)
+    return pl.DataFrame({name: frame.get_column(name, default=missing) for name in names})
 
 
 def lined_up(frame: pl.DataFrame, training: Sequence[str]) -> pl.DataFrame:
@@ -67,16 +67,19 @@ def lined_up(frame: pl.DataFrame, training: Sequence[str]) -> pl.DataFrame:
     Without a header, leaving out the label renumbers the columns after it.
     """
     numbered = frame.columns == [str(position + 1) for position in range(len(training))]
-    if numbered and all(
-        name.isdecimal() and 0 <= int(name) - place - 1 <= 1 for place, name in enumerate(training)
-    ):
+    trained_numbered = all(
+        name.isdecimal() and int(name) in (position, position + 1)
+        for position, name in enumerate(training, 1)
+    )
+    if numbered and trained_numbered:
         return pl.DataFrame(dict(zip(training, frame.get_columns(), strict=True)))
     return frame
 
 
 def distinct_names(names: Sequence[str]) -> list[str]:
-    """Column names with the gaps filled in (`column_3`) and the repeats numbered (`text_2`)."""
-    taken, result = set(names), dict[str, None]()
+    """Column names with the empty ones filled in (`column_3`) and the repeats numbered (`text_2`)."""
+    taken = set(names)
+    result: dict[str, None] = {}
     for position, name in enumerate(names, 1):
         if not name or name in result:
             stem, number = (name, 2) if name else ("column", position)
@@ -178,6 +181,16 @@ def _column(values: Any) -> pl.Series:
     return _from_objects(values.tolist() if isinstance(values, np.ndarray) else list(values))
 
 
+def _from_lists(values: list[Any]) -> pl.Series:
+    """A List column. The items of all rows get one type, and a value that is no list is a list of one."""
+    rows = [value if value is None or isinstance(value, list) else [value] for value in values]
+    items = [item for row in rows if row for item in row]
+    typed = _from_objects([_text(item) if isinstance(item, list) else item for item in items])
+    flat = iter(typed.to_list())
+    typed_rows = [None if row is None else [next(flat) for _ in row] for row in rows]
+    return pl.Series(typed_rows, dtype=pl.List(typed.dtype))
+
+
 def _from_objects(values: list[Any]) -> pl.Series:
     """Python values as one typed column. Values of mixed types become strings, so that none is lost."""
     kinds = frozenset(map(type, values)) - {type(None)}
@@ -185,10 +198,7 @@ def _from_objects(values: list[Any]) -> pl.Series:
         values = [_plain(value) for value in values]
         kinds = frozenset(map(type, values)) - {type(None)}
     if list in kinds:
-        rows = [value if value is None or isinstance(value, list) else [value] for value in values]
-        items = _from_objects([_text(v) if isinstance(v, list) else v for row in rows for v in row or ()])
-        flat = iter(items.to_list())
-        return pl.Series([row and [next(flat) for _ in row] for row in rows], dtype=pl.List(items.dtype))
+        return _from_lists(values)
     try:
         if kinds in _DTYPES:
             return pl.Series(values, dtype=_DTYPES[kinds])
@@ -198,7 +208,7 @@ def _from_objects(values: list[Any]) -> pl.Series:
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, _SEVERAL):
+    if isinstance(value, _COLLECTIONS):
         items = [_plain(item) for item in value]
         return sorted(items, key=str) if isinstance(value, set | frozenset) else items
     if isinstance(value, np.generic):

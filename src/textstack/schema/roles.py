@@ -16,9 +16,31 @@ from textstack.schema.frames import BARE_COLUMN, find_column, lined_up
 from textstack.schema.identifiers import are_keys, are_serial_numbers, name_says
 
 _SAMPLE = 200
+"""The cells of a column that the rules read. More make the shares surer, and slow down wide tables."""
+_SAMPLE_CHARACTERS = 300
+"""The start of a long cell is enough to show that it is text."""
+_GOLDEN_RATIO = 0.6180339887
+"""Steps of this share of the rows cover them evenly, and follow no period that the rows may have."""
 _MOSTLY = 0.9
-# Characters to a word in scripts without spaces: Thai to Myanmar, Khmer, kana, and the Han blocks.
+"""The share of cells that a rule must fit. It is below 1 so that a few odd cells do not change a role."""
+_ROUNDING = 1e-9
+"""Lets a share of exactly `_MOSTLY` pass, though 1 - 0.9 is a little under 0.1 in floating point."""
+_FILLED_SHARE = 0.02
+_FILLED_ROWS = 200
+"""A column with values in under this share and under this many of the rows has too few to learn from."""
+_SHORT_WORDS = 2.5
+"""Cells of fewer words, on average, may be ids. They are a category even if few of them repeat."""
+_SENTENCE_WORDS = 6
+"""Cells of this many words are text even if they repeat, since new rows may word things differently."""
+_VARIED = 0.5
+"""Above this `variety`, a value fills under two rows on average, so the values are mostly distinct."""
+_MANY_VALUES = 50
+_VARIED_AMONG_MANY = 0.2
+"""With over `_MANY_VALUES` phrases, the bound on `variety` is lower: words carry over to unseen phrases."""
+_COMMA_CELLS = 500
+"""How many cells with a comma vote on the decimal mark. Each is parsed in Python, so more cost time."""
 _UNSPACED = ((0x0E00, 0x109F, 6), (0x1780, 0x17FF, 6), (0x3040, 0x30FF, 4), (0x3400, 0x9FFF, 3))
+"""(first, last code point, characters to a word) in Thai to Myanmar, Khmer, kana, and the Han blocks."""
 
 
 class _Profile:
@@ -37,9 +59,8 @@ class _Profile:
     def _sample(self) -> list[str]:
         cells = self.cells
         if len(cells) > _SAMPLE:
-            # Steps of the golden ratio cover the rows evenly, and follow no period that the rows may have.
-            cells = cells[(np.arange(_SAMPLE) * 0.6180339887 % 1 * len(cells)).astype(np.int64)]
-        return [cell[:300].strip() for cell in cells.to_list()]
+            cells = cells[(np.arange(_SAMPLE) * _GOLDEN_RATIO % 1 * len(cells)).astype(np.int64)]
+        return [cell[:_SAMPLE_CHARACTERS].strip() for cell in cells.to_list()]
 
     @cached_property
     def distinct(self) -> int:
@@ -62,17 +83,24 @@ class _Profile:
         return words / max(1, len(self.sample))
 
     @cached_property
-    def stated(self) -> list[str]:
+    def present(self) -> list[str]:
         """The sample without the likes of NA."""
         return [cell for cell in self.sample if not values.is_missing(cell)]
 
     def mostly(self, read: Callable[[str], float | None]) -> bool:
-        allowed = (1 - _MOSTLY) * len(self.stated) + 1e-9
-        for cell in self.stated:
-            allowed -= read(cell) is None
-            if allowed < 0:
-                return False
-        return bool(self.stated)
+        """Whether `read` finds a value in most of the sample."""
+        allowed_failures = (1 - _MOSTLY) * len(self.present) + _ROUNDING
+        failures = 0
+        for cell in self.present:
+            if read(cell) is None:
+                failures += 1
+                if failures > allowed_failures:
+                    return False
+        return bool(self.present)
+
+    @property
+    def are_dates(self) -> bool:
+        return self.dtype in (pl.Date, pl.Datetime) or self.mostly(values.days)
 
 
 def infer_schema(
@@ -93,21 +121,26 @@ def infer_schema(
     chosen = _chosen(given | {"ignored": ignore, "id": () if id is None else [id]}, frame.columns)
     profiles = {column.name: _Profile(column) for column in frame.iter_columns()}
     test = None if test is None else lined_up(test, frame.columns)
-    columns, lost = [], []
+    columns, lost_texts = [], []
     for name, profile in profiles.items():
         role, reason = (chosen[name], "as asked") if name in chosen else _guess(profile)
-        if role in FEATURE_ROLES and test is not None and (lack := _lack(name, test, frame.width)):
+        if (
+            role in FEATURE_ROLES
+            and test is not None
+            and (missing := _missing_from_test(name, test, frame.width))
+        ):
             if name in chosen:
                 raise TextstackError(
-                    f'The column "{name}" is {lack}. Add it there, or drop --{role} "{name}".'
+                    f'The column "{name}" is {missing}. Add it there, or drop --{role} "{name}".'
                 )
-            lost += [f'"{name}" is {lack}'] * (role == "text")
-            reporter.warn(f'The column "{name}" is not used, because it is {lack}.')
-            role, reason = "ignored", lack
+            if role == "text":
+                lost_texts.append(f'"{name}" is {missing}')
+            reporter.warn(f'The column "{name}" is not used, because it is {missing}.')
+            role, reason = "ignored", missing
         columns.append(Column(name, role, reason, chosen=name in chosen))
-    if lost and not any(column.role == "text" for column in columns):
+    if lost_texts and not any(column.role == "text" for column in columns):
         raise TextstackError(
-            f"The text column {lost[0]}. Give it the same name there, or choose another with --text."
+            f"The text column {lost_texts[0]}. Give it the same name there, or choose another with --text."
         )
     columns = [
         _with_spelling(column, profiles[column.name], reporter) for column in _with_text(columns, profiles)
@@ -125,10 +158,12 @@ def infer_schema(
 def sort_key(column: pl.Series, reporter: Reporter | None = None) -> np.ndarray:
     """A column of dates or numbers as Float64 that sorts in their order."""
     profile = _Profile(column)
-    role: Role = "date" if column.dtype in (pl.Date, pl.Datetime) or profile.mostly(values.days) else "number"
-    # A wrong guess at the order of day and month would scramble the rows, so dates are left to refuse.
-    parser = Column(column.name, role)
-    key = (parser if role == "date" else _with_spelling(parser, profile, reporter or Reporter())).read(column)
+    if profile.are_dates:
+        # A wrong guess at the order of day and month would scramble the rows, so dates are left to refuse.
+        parser = Column(column.name, "date")
+    else:
+        parser = _with_spelling(Column(column.name, "number"), profile, reporter or Reporter())
+    key = parser.read(column)
     if key.has_nulls():
         row = int(np.argmax(key.is_null().to_numpy()))
         raise TextstackError(
@@ -142,7 +177,8 @@ def _chosen(given: dict[Role, Iterable[str]], columns: list[str]) -> dict[str, R
     chosen: dict[str, Role] = {}
     for role, names in given.items():
         for name in [names] if isinstance(names, str) else names:
-            if chosen.setdefault(found := find_column(name, columns), role) != role:
+            found = find_column(name, columns)
+            if chosen.setdefault(found, role) != role:
                 raise TextstackError(
                     f'The column "{found}" cannot be both {chosen[found]} and {role}. Pick one.'
                 )
@@ -153,7 +189,7 @@ def _guess(profile: _Profile) -> tuple[Role, str]:
     filled = len(profile.cells)
     if not filled:
         return "ignored", "empty"
-    if filled < min(200, max(2, 0.02 * profile.rows)) and filled < profile.rows:
+    if filled < min(_FILLED_ROWS, max(2, _FILLED_SHARE * profile.rows)) and filled < profile.rows:
         return "ignored", f"nearly empty: {filled:,} of {profile.rows:,} rows have a value"
     if filled == profile.rows and len(set(profile.sample)) == 1 and profile.distinct == 1:
         return "ignored", "the same in every row"
@@ -162,28 +198,38 @@ def _guess(profile: _Profile) -> tuple[Role, str]:
     if profile.dtype in (pl.List(pl.Float32), pl.List(pl.Float64), pl.Array):
         return "ignored", "holds lists of numbers"
     says = name_says(profile.name)
-    short = profile.words < 2.5
-    varies = says in ("id", "row id") and profile.variety > 0.5
-    # Rows may repeat with their ids. But a few words under "id" are more likely codes of something.
-    if short and (
-        varies or (says == "row id" and (profile.mostly(values.number) or are_keys(profile.sample)))
-    ):
+    short = profile.words < _SHORT_WORDS
+    if short and _is_named_id(profile, says):
         return "id", "named like an id"
-    if profile.dtype in (pl.Date, pl.Datetime) or profile.mostly(values.days):
+    if profile.are_dates:
         return "date", "dates"
     if profile.mostly(values.number):
         return _numeric_role(profile, says)
-    if profile.words >= 6:
+    if profile.words >= _SENTENCE_WORDS:
         return "text", "sentences"
     if profile.variety > _MOSTLY and are_keys(profile.sample):
         return "id", "a different key in each row"
-    repeats = profile.variety <= (_MOSTLY if short else 0.2 if profile.distinct > 50 else 0.5)
-    return ("category", f"{profile.distinct:,} values") if repeats else ("text", "short texts that vary")
+    if short:
+        most_variety = _MOSTLY
+    elif profile.distinct > _MANY_VALUES:
+        most_variety = _VARIED_AMONG_MANY
+    else:
+        most_variety = _VARIED
+    if profile.variety <= most_variety:
+        return "category", f"{profile.distinct:,} values"
+    return "text", "short texts that vary"
+
+
+def _is_named_id(profile: _Profile, says: str | None) -> bool:
+    if says in ("id", "row id") and profile.variety > _VARIED:
+        return True
+    # Rows may repeat with their ids. But a few words under "id" are more likely codes of something.
+    return says == "row id" and (profile.mostly(values.number) or are_keys(profile.sample))
 
 
 def _numeric_role(profile: _Profile, says: str | None) -> tuple[Role, str]:
-    if all(cell.isdecimal() for cell in profile.stated):
-        padded = any(len(cell) > 2 and cell[0] == "0" for cell in profile.stated)
+    if all(cell.isdecimal() for cell in profile.present):
+        padded = any(len(cell) > 2 and cell[0] == "0" for cell in profile.present)
         may_be_id = profile.variety > _MOSTLY and says not in ("time", "quantity")
         if may_be_id and (padded or are_serial_numbers(profile.cells)):
             return "id", "numbers the rows"
@@ -192,7 +238,8 @@ def _numeric_role(profile: _Profile, says: str | None) -> tuple[Role, str]:
     return "number", "numbers"
 
 
-def _lack(name: str, test: pl.DataFrame, width: int) -> str | None:
+def _missing_from_test(name: str, test: pl.DataFrame, width: int) -> str | None:
+    """The way in which the test file lacks the column, or None if it has it."""
     try:
         column = test.get_column(find_column(name, test.columns))
     except TextstackError:
@@ -215,7 +262,7 @@ def _with_text(columns: list[Column], profiles: dict[str, _Profile]) -> list[Col
     if not wordy:
         return columns
     best = max(wordy, key=lambda profile: profile.distinct * profile.words)
-    names = {profile.name for profile in wordy if profile is best or profile.variety > 0.5}
+    names = {profile.name for profile in wordy if profile is best or profile.variety > _VARIED}
     return [replace(c, role="text", reason="the most like text") if c.name in names else c for c in columns]
 
 
@@ -224,9 +271,10 @@ def _with_spelling(column: Column, profile: _Profile, reporter: Reporter) -> Col
     if column.role not in ("number", "date") or not (profile.dtype == pl.String or column.chosen):
         return column
     if column.role == "number":
-        # From the whole column, since a single cell can settle the doubt.
-        marked = profile.cells.filter(profile.cells.str.contains(",", literal=True)).head(500).to_list()
-        decimal = values.decimal_mark(marked + profile.stated) if profile.dtype == pl.String else "."
+        # From the whole column, since a single cell can settle which mark it is.
+        has_comma = profile.cells.str.contains(",", literal=True)
+        marked = profile.cells.filter(has_comma).head(_COMMA_CELLS).to_list()
+        decimal = values.decimal_mark(marked + profile.present) if profile.dtype == pl.String else "."
         if decimal is None:
             reporter.warn(
                 f'In "{column.name}", the comma in {marked[0]} is read as a thousands mark. If it is a '
@@ -234,11 +282,11 @@ def _with_spelling(column: Column, profile: _Profile, reporter: Reporter) -> Col
             )
         column = replace(column, decimal=decimal or ".")
     else:
-        day_first, doubtful = values.day_order(profile.column)
-        if day_first is None and doubtful:
+        day_first, ambiguous = values.day_order(profile.column)
+        if day_first is None and ambiguous:
             day_first = True
             reporter.warn(
-                f'Dates in "{column.name}", such as {doubtful}, are read with the day first. If the month '
+                f'Dates in "{column.name}", such as {ambiguous}, are read with the day first. If the month '
                 "comes first, write them as 2024-12-31."
             )
         column = replace(column, day_first=day_first)

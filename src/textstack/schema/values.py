@@ -6,9 +6,10 @@ Each spelling is defined by a function of one cell, so that a row's value cannot
 import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -16,6 +17,18 @@ import polars as pl
 FEW_ROWS = 64
 """Up to this many rows, a Python loop is quicker than the fixed cost of a Polars call."""
 _DAY = 86_400
+"""In seconds."""
+_LONGEST_NUMBER = 60
+_SHORTEST_DATE, _LONGEST_DATE = 6, 50
+"""In characters. Cells of other lengths, such as whole texts, are not matched against the patterns."""
+_DATE_START = 24
+"""The characters that are searched for a day and a month. Without the time, fewer cells are distinct."""
+_PLAUSIBLE_YEARS = range(1900, 2101)
+"""ISO's forms without hyphens would take many a long number for a date, so only these years count."""
+_CENTURY_PIVOT = 69
+"""Two-digit years below this are after 2000, as in POSIX's `strptime`."""
+_FEWEST_GROUPED = 10
+"""Fewer fractions could all have three digits by accident, and be taken for thousands."""
 _MISSING_WORDS = frozenset(
     ["", "na", "n/a", "nan", "nat", "null", "none", "-", "--", "—", "–", "?", ".", "#n/a", "\\n"]
 )
@@ -32,6 +45,23 @@ _DATE = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+)?(\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?[-/.,年년 ]+"
     r"(\d{1,2}|[a-z]{3,9})(?:st|nd|rd|th)?[-/.,月월 ]+(\d{1,4})[日일., ]*(?:at *)?"
 )
+
+
+class _DateCount(NamedTuple):
+    """A way to count time, and the range of numbers that are taken for it."""
+
+    low: float
+    high: float
+    per_day: int
+    days_before_1970: int
+
+
+_DATE_COUNTS = (
+    _DateCount(low=2e4, high=8e4, per_day=1, days_before_1970=25_569),
+    _DateCount(low=1e8, high=5e9, per_day=_DAY, days_before_1970=0),
+    _DateCount(low=1e11, high=5e12, per_day=_DAY * 1000, days_before_1970=0),
+)
+"""A spreadsheet's serial days from 1954 to 2119, and Unix seconds and milliseconds from 1973 to 2128."""
 
 
 def is_missing(cell: str) -> bool:
@@ -89,7 +119,7 @@ def number(cell: str, decimal: str = ".") -> float | None:
             return value if math.isfinite(value) and "_" not in cell else None
         except ValueError:
             pass
-    if len(cell) > 60:
+    if len(cell) > _LONGEST_NUMBER:
         return None
     match = _NUMBER.fullmatch(unicodedata.normalize("NFKC", cell).strip().replace("−", "-").replace("’", "'"))
     if not match:
@@ -102,49 +132,54 @@ def number(cell: str, decimal: str = ".") -> float | None:
     if not (whole.isdecimal() or not whole or _GROUPED.fullmatch(whole)) or not (fraction or "0").isdecimal():
         return None
     value = float(f"{''.join(filter(str.isdecimal, whole))}.{fraction}{exponent}")
+    if math.isinf(value):
+        return None
     negative = sign in ("-", "(") or inner_sign or closing == "-"
-    return None if math.isinf(value) else -value if negative else value
+    return -value if negative else value
 
 
 def decimal_mark(cells: Sequence[str]) -> str | None:
     """The decimal mark that these numbers show. None if they have marks that could all be either kind."""
-    votes, doubtful, bare = {".": 0, ",": 0}, dict[str, int](), 0
+    votes = {".": 0, ",": 0}
+    ambiguous: Counter[str] = Counter()
+    unmarked = 0
     for cell in cells:
         point = max(cell.rfind("."), cell.rfind(","))
         if point < 0:
-            bare += 1
-        elif number(cell, ".") != number(cell, ","):
-            doubtful[cell[point]] = doubtful.get(cell[point], 0) + 1
+            unmarked += 1
+            continue
+        last = cell[point]
+        if number(cell, ".") != number(cell, ","):
+            ambiguous[last] += 1
         elif number(cell) is not None:
-            groups = cell.count(cell[point]) > 1
-            votes[{".": ",", ",": "."}[cell[point]] if groups else cell[point]] += 1
-    if any(votes.values()) or not doubtful:
+            other = "," if last == "." else "."
+            # A mark that repeats is the one for thousands.
+            votes[other if cell.count(last) > 1 else last] += 1
+    if any(votes.values()) or not ambiguous:
         return max(votes, key=lambda mark: votes[mark])
-    if "," in doubtful:
+    if "," in ambiguous:
         return None
     # Fractions would not all have three digits beside numbers that have none: 950 and 1.200 are counts.
-    return "," if bare and doubtful["."] >= 10 else "."
+    return "," if unmarked and ambiguous["."] >= _FEWEST_GROUPED else "."
 
 
 def days(cell: str, day_first: bool = True) -> float | None:
     """A date as days since 1970. `day_first` settles only what could be either, such as 01/02/2024."""
     cell = cell.strip()
-    if not 6 <= len(cell) <= 50:
+    if not _SHORTEST_DATE <= len(cell) <= _LONGEST_DATE:
         return None
     try:
-        moment = datetime.fromisoformat(cell + "-01" if len(cell) == 7 and cell[4] == "-" else cell)
-        # ISO's forms without hyphens would take many a long number for a date.
-        if cell[4] == "-" or ((len(cell) == 8 or "T" in cell) and 1900 <= moment.year <= 2100):
+        month_only = len(cell) == len("2024-12") and cell[4] == "-"
+        moment = datetime.fromisoformat(cell + "-01" if month_only else cell)
+        compact = len(cell) == len("20241231") or "T" in cell
+        if cell[4] == "-" or (compact and moment.year in _PLAUSIBLE_YEARS):
             return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() / _DAY
         return None
     except ValueError:
         pass
     seconds = 0.0
     if time := _TIME.search(cell):
-        hour, minute, second, half, sign, zone_hours, zone_minutes = time.groups("")
-        hours = int(hour) % 12 + 12 * (half.lower() == "pm") if half else int(hour)
-        zone = int(f"{sign}1") * (int(zone_hours or 0) * 60 + int(zone_minutes or 0))
-        seconds = (hours * 60 + int(minute) - zone) * 60 + float(second or 0)
+        seconds = _seconds_of_day(time)
         cell = f"{cell[: time.start()]} {cell[time.end() :]}"
     parts = _DATE.fullmatch(cell.lower())
     if not parts:
@@ -152,17 +187,38 @@ def days(cell: str, day_first: bool = True) -> float | None:
     first, second, third = parts.groups()
     if len(first) == 4 and first.isdecimal():
         readings = [(first, second, third)]
+    elif day_first:
+        readings = [(third, second, first), (third, first, second)]
     else:
-        readings = [(third, second, first), (third, first, second)][:: 1 if day_first else -1]
+        readings = [(third, first, second), (third, second, first)]
     for year, month, day in readings:
         try:
-            century = {2: 2000 if int(year) < 69 else 1900, 4: 0}[len(year)]
             month_number = int(month) if month.isdecimal() else _MONTHS.index(month[:3]) + 1
-            midnight = datetime(century + int(year), month_number, int(day), tzinfo=UTC)
+            midnight = datetime(_full_year(year), month_number, int(day), tzinfo=UTC)
             return (midnight.timestamp() + seconds) / _DAY
-        except (ValueError, KeyError):
+        except ValueError:
             continue
     return None
+
+
+def _seconds_of_day(time: re.Match[str]) -> float:
+    """A match of `_TIME` as seconds after midnight in UTC."""
+    hour, minute, second, am_pm, sign, zone_hours, zone_minutes = time.groups("")
+    hours = int(hour) % 12 if am_pm else int(hour)
+    if am_pm.lower() == "pm":
+        hours += 12
+    zone = int(zone_hours or 0) * 60 + int(zone_minutes or 0)
+    if sign == "-":
+        zone = -zone
+    return (hours * 60 + int(minute) - zone) * 60 + float(second or 0)
+
+
+def _full_year(year: str) -> int:
+    if len(year) == 4:
+        return int(year)
+    if len(year) == 2:
+        return int(year) + (2000 if int(year) < _CENTURY_PIVOT else 1900)
+    raise ValueError("A year has two digits or four.")
 
 
 def day_order(column: pl.Series) -> tuple[bool | None, str | None]:
@@ -171,21 +227,26 @@ def day_order(column: pl.Series) -> tuple[bool | None, str | None]:
         return None, None
     cells = column.alias("")
     if len(cells) > FEW_ROWS:
-        cells = (
-            cells.filter(cells.str.contains(f"^{_DAY_AND_MONTH}")).str.head(24).unique(maintain_order=True)
-        )
-    votes, dotted, doubtful = 0, False, None
+        cells = cells.filter(cells.str.contains(f"^{_DAY_AND_MONTH}"))
+        cells = cells.str.head(_DATE_START).unique(maintain_order=True)
+    votes, dotted, ambiguous = 0, False, None
     for cell in cells.to_list():
         if cell and (start := re.match(_DAY_AND_MONTH, cell)):
-            first, second = int(start[1]), int(start[3])
-            if max(first, second) > 12:
-                votes += (first > 12) - (second > 12)
-            elif start[2] == ".":
+            first, mark, second = int(start[1]), start[2], int(start[3])
+            if first > 12 and second > 12:
+                continue
+            if first > 12:
+                votes += 1
+            elif second > 12:
+                votes -= 1
+            elif mark == ".":
                 dotted = True
             elif first != second:
-                doubtful = doubtful or cell
+                ambiguous = ambiguous or cell
+    if votes:
+        return votes > 0, ambiguous
     # Those who write dots nearly all put the day first.
-    return votes > 0 if votes else dotted or None, doubtful
+    return (True if dotted else None), ambiguous
 
 
 def numbers(column: pl.Series, decimal: str) -> pl.Series:
@@ -223,11 +284,7 @@ def dates(column: pl.Series, day_first: bool) -> pl.Series:
 def _counted_days(cell: str) -> float | None:
     """A date that arrives as a number: a spreadsheet's serial day, or Unix seconds or milliseconds."""
     count = number(cell) or 0.0
-    for low, high, per_day, offset in (
-        (2e4, 8e4, 1, 25_569),
-        (1e8, 5e9, _DAY, 0),
-        (1e11, 5e12, _DAY * 1000, 0),
-    ):
-        if low <= count <= high:
-            return count / per_day - offset
+    for unit in _DATE_COUNTS:
+        if unit.low <= count <= unit.high:
+            return count / unit.per_day - unit.days_before_1970
     return None

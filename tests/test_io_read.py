@@ -1,4 +1,4 @@
-"""Ordinary variations of a clean file all give the same table, and doubtful files a message."""
+"""Ordinary variations of a clean file all give the same table, and ambiguous files a message."""
 
 import gzip
 import io
@@ -211,7 +211,7 @@ def test_one_column_keeps_its_commas_and_its_empty_texts(read, expect):
     assert table["text"].to_list() == ["well, well, well", None, "plain", None, "yes, sir", "last"]
 
 
-def test_a_row_of_gaps_is_kept_where_every_column_is_an_input(read):
+def test_an_empty_row_is_kept_where_every_column_is_an_input(read):
     assert read("title,body\na,b\n,\n\nc,d\n", ["title", "body"]).rows() == [
         ("a", "b"),
         (None, None),

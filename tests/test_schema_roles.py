@@ -11,12 +11,12 @@ import pytest
 
 from textstack.base.errors import TextstackError
 from textstack.base.progress import Reporter
-from textstack.leaks.columns import find_leaks
+from textstack.base.stored import Inconsistent
 from textstack.model.format.tree import pack, unpack
 from textstack.schema import values
+from textstack.schema.columns import Column, Schema
 from textstack.schema.frames import as_frame, find_column, without
 from textstack.schema.roles import infer_schema, sort_key
-from textstack.tasks.learn import learn_task
 
 
 def table(rows=400, **columns):
@@ -45,10 +45,10 @@ ROLES = {
     ),
     "short repeats": ("x", repeated("（二）电气安全", "（一）消防检查"), "category"),
     "booleans": ("x", repeated(True, False), "category"),
-    "flag with gaps": ("x", repeated("yes", None), "category"),
+    "flag with missing values": ("x", repeated("yes", None), "category"),
     "counter": ("x", lambda rng, n: range(1, n + 1), "id"),
     "shuffled counter": ("x", lambda rng, n: rng.permutation(n) + 1000, "id"),
-    "gappy counter": ("x", lambda rng, n: np.cumsum(rng.integers(1, 50, n)), "id"),
+    "counter that skips": ("x", lambda rng, n: np.cumsum(rng.integers(1, 50, n)), "id"),
     "padded": ("x", lambda rng, n: [f"{row * 37:06}" for row in rng.permutation(n)], "id"),
     "long keys": ("x", lambda rng, n: rng.integers(10**17, 10**18, n), "id"),
     "uuid": ("x", lambda rng, n: [str(uuid.UUID(bytes=rng.bytes(16))) for _ in range(n)], "id"),
@@ -155,13 +155,13 @@ def test_date_spellings_in_training_and_new_at_prediction(spelling):
 
 
 def test_a_date_that_could_be_either_is_not_guessed_in_silence():
-    doubtful, reporter = table(20, day=["01/02/2024", "03/04/2024"] * 10), Reporter()
-    infer_schema(doubtful, reporter=reporter)
+    ambiguous, reporter = table(20, day=["01/02/2024", "03/04/2024"] * 10), Reporter()
+    infer_schema(ambiguous, reporter=reporter)
     assert "day first" in reporter.warnings[0]
     with pytest.raises(TextstackError, match="01/02/2024 could"):
-        infer_schema(table(20, day=["2024-01-02", "2024-03-04"] * 10)).prepare(doubtful)
+        infer_schema(table(20, day=["2024-01-02", "2024-03-04"] * 10)).prepare(ambiguous)
     with pytest.raises(TextstackError, match="01/02/2024 could"):
-        sort_key(doubtful["day"])
+        sort_key(ambiguous["day"])
 
 
 def test_new_rows_are_read_as_in_training():
@@ -255,35 +255,22 @@ def test_find_column():
         find_column("lable", ["id", "label"])
 
 
-def leaks(frame, labels, **roles):
-    schema, series = infer_schema(frame, **roles), pl.Series("y", labels)
-    task = learn_task(series)
-    return {
-        found.column: found.message
-        for found in find_leaks(schema.prepare(frame), schema, task, task.encode(series).labels)
-    }
+@pytest.mark.parametrize(
+    ("schema", "message"),
+    [
+        (Schema((Column("a", "text"), Column("a", "number"))), "distinct column names"),
+        (Schema((Column("a", "text"),), id="b"), "the id among the columns"),
+        (Schema((Column("a", "number", decimal=";"),)), "decimal mark"),
+        (Schema((Column("a", "number", decimal=""),)), "decimal mark"),
+    ],
+)
+def test_a_schema_that_training_cannot_have_made_is_not_loaded(schema, message):
+    with pytest.raises(Inconsistent, match=message):
+        unpack(*pack(schema))
 
 
-@pytest.mark.parametrize("rows", [400, 5000])
-@pytest.mark.parametrize("share", [0.5, 0.03])
-def test_only_columns_that_give_the_label_away_are_found(rows, share):
-    rng = np.random.default_rng(0)
-    labels = (rng.random(rows) < share).astype(int)
-    frame = table(
-        rows,
-        finer=[f"{'ab'[label]} {rng.integers(2)}" for label in labels],
-        score=labels + rng.random(rows),
-        refund=[rng.random() if label else None for label in labels],
-        useful=np.where(rng.random(rows) < 0.85, labels, 1 - labels),
-        shop=[f"shop {n}" for n in rng.integers(0, rows // 2, rows)],
-        noise=rng.random(rows),
-    )
-    assert list(leaks(frame, labels)) == ["finer", "score", "refund"]
-    assert '--category "finer"' in leaks(frame, labels)["finer"]
-    assert "finer" not in leaks(frame, labels, category=["finer"])
-
-
-def test_repeated_rows_do_not_make_a_giveaway():
-    rng = np.random.default_rng(0)
-    frame = table(100, price=rng.random(100), shop=[f"shop {n}" for n in range(100)])
-    assert not leaks(pl.concat([frame] * 6), np.tile(rng.integers(0, 2, 100), 6))
+def test_a_schema_with_or_without_its_id_is_loaded():
+    schema = infer_schema(table(id=range(400)))
+    assert schema.id == "id"
+    for each in (schema, schema.without("id", "used for --group")):
+        assert unpack(*pack(each)) == each
