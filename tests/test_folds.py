@@ -7,29 +7,27 @@ from textstack import TextstackError
 from textstack.validation import folds
 
 
-def apart(validation, groups):
-    return all(
-        not set(groups[split.train_rows]) & set(groups[split.validation_rows]) for split in validation.splits
-    )
+def apart(cv, groups):
+    return all(not set(groups[split.train_rows]) & set(groups[split.validation_rows]) for split in cv.splits)
 
 
 @settings(max_examples=80, deadline=None, derandomize=True)
 @given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 30)), min_size=2), st.integers(2, 7))
-def test_k_fold_holds_each_row_once_and_keeps_groups_whole(rows, count):
+def test_k_fold_validates_each_row_once_and_keeps_groups_whole(rows, count):
     labels, groups = np.array([*rows, (0, 31)]).T
-    validation = folds.k_fold(labels, groups, count, 0)
-    assert validation.is_partition
-    assert apart(validation, groups)
-    assert len(validation.splits) == min(count, len(set(groups)))
+    cv = folds.k_fold(labels, groups, count, 0)
+    assert cv.is_partition
+    assert apart(cv, groups)
+    assert len(cv.splits) == min(count, len(set(groups)))
 
 
 def test_folds_are_stratified_even_with_large_groups():
     random = np.random.default_rng(0)
     groups = np.concatenate([np.repeat(np.arange(20), 40), np.arange(20, 3000)])
     labels = (random.random(3000) < 0.1)[groups].astype(int)
-    held = [labels[split.validation_rows] for split in folds.k_fold(labels, groups, 5, 0).splits]
-    assert np.ptp([len(part) for part in held]) <= 45
-    assert np.ptp([part.sum() for part in held]) <= 41
+    validated = [labels[split.validation_rows] for split in folds.k_fold(labels, groups, 5, 0).splits]
+    assert np.ptp([len(part) for part in validated]) <= 45
+    assert np.ptp([part.sum() for part in validated]) <= 41
 
 
 def test_empty_texts_and_a_huge_group_are_not_groups():
@@ -53,22 +51,20 @@ def test_random_splits_differ_and_only_the_refit_ships():
     assert (len(refit.train_rows), len(refit.validation_rows), refit.ships) == (200, 0, True)
 
 
-def test_cross_fitting_never_fits_a_held_row():
-    validation = folds.random_splits(np.arange(90) % 2, np.arange(90), 6, 0.3, 0)
-    rows, second = validation.over_entries(None, 0)
+def test_cross_fitting_never_trains_on_a_validation_row():
+    cv = folds.random_splits(np.arange(90) % 2, np.arange(90), 6, 0.3, 0)
+    rows, second = cv.over_entries(None, 0)
     assert apart(second, rows)
     assert np.array_equal(second.rows, np.arange(len(rows)))
 
 
-def test_time_splits_fit_only_on_the_past():
+def test_time_splits_train_only_on_the_past():
     times = np.random.default_rng(0).integers(0, 40, 300).astype(float)
     groups = np.arange(300) % 280
-    validation = folds.time_splits(times, groups, 4, 0.5)
-    assert len(validation.splits) == 5
-    assert all(
-        times[split.train_rows].max() < times[split.validation_rows].min() for split in validation.splits[:-1]
-    )
-    assert apart(validation, groups)
+    cv = folds.time_splits(times, groups, 4, 0.5)
+    assert len(cv.splits) == 5
+    assert all(times[split.train_rows].max() < times[split.validation_rows].min() for split in cv.splits[:-1])
+    assert apart(cv, groups)
 
 
 def test_impossible_splits_are_refused():

@@ -108,9 +108,9 @@ def test_a_member_with_one_holdout_stays_only_if_it_pays(first, unit, entries):
 def test_rows_are_sampled_when_no_member_would_fit(monkeypatch):
     monkeypatch.setattr(budget, "_SAMPLE_CHARACTERS", 2000)
     fitted = fit(None, made_up.reviews(600), time_limit=1e-6)
-    held = fitted.out_of_fold()
-    assert held.height == 100
-    assert (held["row"] == held["id"]).all()
+    oof = fitted.out_of_fold()
+    assert oof.height == 100
+    assert (oof["row"] == oof["id"]).all()
     assert any("only 100 of the 600 rows" in warning for warning in fitted.warnings_)
 
 
@@ -155,7 +155,7 @@ def test_distillation_learns_words_that_only_unlabelled_rows_have(tmp_path):
 
 
 def test_a_teacher_never_sees_the_rows_that_score_its_student(tmp_path):
-    """The unlabelled rows are near copies, so a teacher that knew the held labels would pass them on."""
+    """The unlabelled rows are near copies, so a teacher that knew the validation labels would leak them."""
     table = made_up.reviews(400).with_columns(
         pl.col("label").shuffle(0), pl.col("text") + " key" + pl.col("id").cast(str)
     )
@@ -178,6 +178,6 @@ def test_a_fold_that_ran_out_of_time_at_once_is_neither_scored_nor_shipped(monke
         for number, split in enumerate(splits)
     ]
     monkeypatch.setattr(finetune_folds.process, "call", lambda *_, **__: results)
-    held, shipped, _ = finetune_folds.train_in_child(job, "", "", (), finetune_folds.plan_of(job, 1, 8, 0.1))
-    assert np.array_equal(np.isnan(held[:, 0]), job.cv.folds == 1)
+    oof, shipped, _ = finetune_folds.train_in_child(job, "", "", (), finetune_folds.plan_of(job, 1, 8, 0.1))
+    assert np.array_equal(np.isnan(oof[:, 0]), job.cv.folds == 1)
     assert [weights["fold"] for weights in shipped] == [0, *range(2, len(splits))]

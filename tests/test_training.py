@@ -1,5 +1,7 @@
 """What a user can rely on after `fit`: an honest score, and the same answer however it is asked for."""
 
+import sys
+
 import made_up
 import numpy as np
 import pandas as pd
@@ -79,7 +81,7 @@ def test_probabilities_are_calibrated_on_new_rows():
     assert fitted.cv_score_ == pytest.approx(fitted.evaluate(new)["score"], abs=0.03)
 
 
-def test_a_column_that_gives_the_label_away_is_left_out():
+def test_a_column_that_leaks_the_label_is_left_out():
     table = made_up.reviews(noise=0.5).with_columns(outcome=pl.col("label").str.slice(0, 1))
     fitted = fast(table)
     assert fitted.columns_ == {"id": "id", "text": "text", "outcome": "ignored"}
@@ -102,7 +104,7 @@ def test_numbers_and_categories_add_to_the_text():
     assert fitted.cv_score_ > fitted.model_.facts["text_only_score"] + 0.03
 
 
-def test_gaps_new_categories_and_other_columns_at_prediction():
+def test_missing_values_new_categories_and_other_columns_at_prediction():
     fitted, new = fast(made_up.mixed()), made_up.mixed(20, seed=3)
     as_text = new.cast(pl.String).with_columns(extra=1).select(reversed([*new.columns, "extra"]))
     np.testing.assert_array_equal(fitted.predict_proba(as_text), fitted.predict_proba(new))
@@ -119,10 +121,10 @@ def test_gaps_new_categories_and_other_columns_at_prediction():
 def test_groups_and_given_folds_are_kept(options):
     table = made_up.reviews().with_columns(batch=pl.col("id") % 7 + 10)
     fitted = fast(table, **options)
-    held = fitted.out_of_fold().with_columns(table["batch"])
-    assert held.group_by("batch").agg(pl.col("fold").n_unique())["fold"].max() == 1
+    oof = fitted.out_of_fold().with_columns(table["batch"])
+    assert oof.group_by("batch").agg(pl.col("fold").n_unique())["fold"].max() == 1
     assert fitted.columns_["batch"] == "ignored"
-    assert (held["fold"] == held["batch"].cast(pl.String)).all() == ("fold_column" in options)
+    assert (oof["fold"] == oof["batch"].cast(pl.String)).all() == ("fold_column" in options)
 
 
 def test_validation_by_time_notices_a_change_that_folds_hide():
@@ -139,7 +141,7 @@ def test_a_class_that_no_split_measures_is_still_predicted(when):
     table = made_up.reviews(400, classes=3, noise=0)
     time = pl.when(pl.col("label") == "blue").then(-1 if when == "early" else 999).otherwise("id")
     fitted = TextClassifier(order_by="time", holdout=0.5).fit(table.with_columns(time=time), "label")
-    assert any('No split both fits and holds "blue"' in warning for warning in fitted.warnings_)
+    assert any('No split both trains and validates on "blue"' in warning for warning in fitted.warnings_)
     assert fitted.evaluate(made_up.reviews(300, classes=3, seed=1, noise=0))["score"] > 0.95
 
 
@@ -192,6 +194,21 @@ def test_scikit_learn_can_drive_it():
     search = GridSearchCV(pipeline, {"model__folds": [2, 3]}, cv=2).fit(table.to_pandas(), y)
     assert search.best_score_ > 0.9
     assert search.predict(table.to_pandas()).dtype == y.dtype
+
+
+def test_it_can_be_constructed_under_a_debugger():
+    def trace(frame, event, argument):
+        # Reading `f_locals` adds the newest variables to the dict that `locals()` returned.
+        len(frame.f_locals)
+        return trace
+
+    earlier = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        estimator = TextClassifier(folds=3)
+    finally:
+        sys.settrace(earlier)
+    assert vars(estimator) == TextClassifier(folds=3).get_params()
 
 
 def test_labels_come_back_in_the_form_given():

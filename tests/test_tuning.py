@@ -57,16 +57,16 @@ def test_the_result_does_not_depend_on_the_threads(member):
     assert np.array_equal(one.oof_scores, two.oof_scores)
 
 
-def test_a_split_is_tuned_without_its_held_labels():
+def test_a_split_is_tuned_without_its_validation_labels():
     job = toy_job(folds=2)
-    held = job.cv.splits[0].validation_rows
+    validation_rows = job.cv.splits[0].validation_rows
     labels = job.labels.copy()
-    labels[held] = np.random.default_rng(0).permutation(labels[held])
+    labels[validation_rows] = np.random.default_rng(0).permutation(labels[validation_rows])
     tuned = Tuned(zoo_member("decision-tree", {}), 6)
     first, second = tuned.fit(job), tuned.fit(replace(job, labels=labels))
     assert first.details["tuned"][0] == second.details["tuned"][0]
     assert first.details["tuned"][1] != second.details["tuned"][1]
-    assert np.array_equal(first.oof_scores[held], second.oof_scores[held])
+    assert np.array_equal(first.oof_scores[validation_rows], second.oof_scores[validation_rows])
 
 
 def test_a_final_fit_on_all_rows_is_tuned_too():
@@ -106,4 +106,4 @@ def test_shuffled_labels_score_at_chance_with_everything_that_sees_labels_switch
     }
     scores |= {name: combiner.fit(stacked).oof_scores for name, combiner in combiners.items()}
     # Chance has a standard error of 0.02 here.
-    assert {name: auc for name, held in scores.items() if (auc := mean_auc(job, held)) > 0.55} == {}
+    assert {name: auc for name, oof in scores.items() if (auc := mean_auc(job, oof)) > 0.55} == {}

@@ -22,6 +22,9 @@ from textstack.tasks.learn import learn_task
 from textstack.tasks.protocol import Task
 
 FEWEST_ROWS = 4
+"""Two classes in each of two folds."""
+_NAME_WIDTH = 30
+"""Names are padded to at most this width, so that one long name does not push every role aside."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,16 +39,13 @@ class Dataset:
     prepared: pl.DataFrame
     labels: np.ndarray
     leaks: list[Leak]
-    """The columns left out for giving the label away."""
+    """The columns left out because they leak the label."""
 
     def column(self, name: str) -> pl.Series:
         """The labelled rows of any column of `frame`."""
-        return (
-            self.frame.get_column(find_column(name, self.frame.columns))
-            .alias("")
-            .gather(self.rows)
-            .alias(name)
-        )
+        column = self.frame.get_column(find_column(name, self.frame.columns))
+        # Without its name while it is gathered, because Polars reads some names as patterns.
+        return column.alias("").gather(self.rows).alias(name)
 
     def features(self, workers: Workers | None = None) -> Features:
         return Features(self.prepared, self.layout, workers, training=True)
@@ -93,24 +93,26 @@ def make_dataset(
         raise TextstackError(
             f"Only {len(rows)} rows have a label. Cross-validation needs {FEWEST_ROWS}: add rows."
         )
-    whole = len(rows) == len(label)
-    if not whole:
+    all_labelled = len(rows) == len(label)
+    if not all_labelled:
         reporter.warn(
             f"{len(label) - len(rows):,} of {len(label):,} rows have no label, and are not trained on."
         )
-    labels = encoded.labels if whole else encoded.labels[rows]
-    labelled = frame if whole or not frame.width else frame[rows]
+    labels = encoded.labels if all_labelled else encoded.labels[rows]
+    labelled = frame if all_labelled or not frame.width else frame[rows]
 
     schema = _schema(labelled, label.name, options, reporter, test)
     prepared = schema.prepare(labelled, reporter=reporter)
     leaks = find_leaks(prepared, schema, task, labels)
     for leak in leaks:
         reporter.warn(leak.message)
-        schema, prepared = schema.without(leak.column, "gives the label away"), without(prepared, leak.column)
+        schema = schema.without(leak.column, "gives the label away")
+        prepared = without(prepared, leak.column)
     if not schema.features:
         roles = listed(f"{column.name} ({column.reason or column.role})" for column in schema.columns)
+        found = f": {roles}" if roles else ""
         raise TextstackError(
-            f'Beside the label "{task.label}" there is no column to learn from{": " * bool(roles)}{roles}. '
+            f'Beside the label "{task.label}" there is no column to learn from{found}. '
             "Name the text column with --text."
         )
     plain = Layout(
@@ -124,7 +126,9 @@ def _schema(
     frame: pl.DataFrame, label: str, options: Options, reporter: Reporter, test: pl.DataFrame | None
 ) -> Schema:
     given = {role: getattr(options, role) for role in ("text", "category", "number", "date", "ignore")}
-    names = [*(name for names in given.values() for name in names), *filter(None, [options.id])]
+    names = [name for of_role in given.values() for name in of_role]
+    if options.id:
+        names.append(options.id)
     splitters = {
         "--group": options.group,
         "--fold-column": options.fold_column,
@@ -146,20 +150,18 @@ def _schema(
 def describe(dataset: Dataset, options: Options, reporter: Reporter) -> None:
     """Say how the table was understood."""
     task = dataset.task
-    width = min(30, max(len(name) for name in (task.label, *dataset.schema.roles)))
+    width = min(_NAME_WIDTH, max(len(name) for name in (task.label, *dataset.schema.roles)))
     lines = [f"{len(dataset.rows):,} rows:"]
     for column in dataset.schema.columns:
-        lines.append(
-            f"  {column.name:<{width}}  {column.role}" + (f" ({column.reason})" if column.reason else "")
-        )
+        reason = f" ({column.reason})" if column.reason else ""
+        lines.append(f"  {column.name:<{width}}  {column.role}{reason}")
     counts = task.class_counts(dataset.labels)
     common = listed((f"{task.classes[c]} {counts[c]:,}" for c in np.argsort(-counts, kind="stable")), 6)
     lines.append(f"  {task.label:<{width}}  label ({task.kind}: {common})")
     reporter.note("\n".join(lines))
     for pair in dataset.layout.pairs:
-        reporter.note(
-            f'"{pair.first}" and "{pair.second}" are compared{", in either order" * pair.symmetric}.'
-        )
+        order = ", in either order" if pair.symmetric else ""
+        reporter.note(f'"{pair.first}" and "{pair.second}" are compared{order}.')
     if not dataset.layout.texts:
         reporter.warn("No column was taken as text. If one is, name it with --text.")
     rare = [

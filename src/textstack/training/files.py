@@ -115,23 +115,20 @@ def _predict_test(
     with reporter.task("Predicting the test file", 0):
         prepared = model.prepare(test, str(run.options.test), reporter)
         probabilities, *by_member = model.probabilities_of(prepared, [STACK, *members], workers)
-    made = [task.decode(model.decision().apply(probabilities)), *probability_columns(task, probabilities)]
+    label = task.decode(model.decision().apply(probabilities))
+    predicted = [label, *probability_columns(task, probabilities)]
     given = [] if ids is None else [ids]
     if sample is None:
-        write_table([table(given, made)], draft / "predictions.csv")
+        predictions = table(given, predicted)
     else:
-        write_table(
-            [like(sample, table([], made), ids_for(sample, test, ids), task, run.options.metric)],
-            draft / "predictions.csv",
-        )
-    columns = [
-        c
-        for name, each in zip(members, by_member, strict=True)
-        for c in probability_columns(task, each, f"{name}:")
-    ]
-    write_table(
-        [table(given, [pl.Series("row", np.arange(test.height)), *columns])], draft / "members-test.csv"
-    )
+        sample_ids = ids_for(sample, test, ids)
+        predictions = like(sample, table([], predicted), sample_ids, task, run.options.metric)
+    write_table([predictions], draft / "predictions.csv")
+
+    columns = [pl.Series("row", np.arange(test.height))]
+    for name, member_probabilities in zip(members, by_member, strict=True):
+        columns += probability_columns(task, member_probabilities, f"{name}:")
+    write_table([table(given, columns)], draft / "members-test.csv")
     write_table(run.out_of_fold(members=True), draft / "members-oof.csv")
 
 
@@ -143,8 +140,7 @@ def _predict_unlabelled(
     rows = np.setdiff1d(np.arange(dataset.frame.height), dataset.rows)
     predictor = Predictor(run.model, Wanted(proba=True, keep=True, confidence=True))
     predictions = predictor.batch(dataset.frame[rows], reporter, workers)[0].get_columns()
-    numbered = pl.DataFrame(
-        [pl.Series(distinct_names([*(c.name for c in predictions), "row"])[-1], rows), *predictions]
-    )
+    row_name = distinct_names([*(column.name for column in predictions), "row"])[-1]
+    numbered = pl.DataFrame([pl.Series(row_name, rows), *predictions])
     write_table([numbered], draft / "unlabelled.csv", predictor.free_text(numbered))
     reporter.note(f"The {len(rows):,} rows without a label are predicted in unlabelled.csv.")

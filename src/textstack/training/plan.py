@@ -17,9 +17,42 @@ from textstack.validation.folds import k_fold
 
 _HOLDOUT_GAIN = 0.03
 """The share of the log loss that a member must remove to be worth a stack of fewer rows."""
+_AT_ONCE = 64
+"""The default cap on members that run at once: high enough to leave the choice to the number of workers."""
+
+_LIGHT_START = 0.5
+"""A light member starts only if this share of the quickest one's time is left."""
+_SECONDS_TO_PLAN = 0.3
+_SECONDS_TO_START = 0.1
+"""With no more time than this left, trying members on a sample, or starting one, would only overrun."""
+_CHEAP_SHARE = 0.25
+"""Time is kept back for the later members that each need less than this share of what is left."""
+_ASSURED_OF_NEED = 0.5
+_ASSURED_OF_LEFT = 0.25
+"""Whatever is kept back for later ones, a member gets these shares of its need and of the time, summed."""
+
+_UNTRIED_GAIN = 0.01
+"""The least gain assumed of a member without a trial, so that it can rank above those that gained nothing."""
+_LEAST_GAIN = 1e-3
+"""Smaller gains count as this one, so that such members are ranked by their cost and not by noise."""
+_OVERHEAD_SECONDS = 0.1
+"""Added to each cost in the ranking, so that a cost near zero does not outweigh every gain."""
+
 _TRIAL_ROWS = 1500
+_FEWEST_TRIAL_ROWS = 60
+_TRIAL_PARTS = 6
+"""A trial takes one part in this many of the rows, within those bounds. More rank better, and cost time."""
+_SAMPLE_FOLDS = 3
+"""Few, because a job on a sample has to be quick."""
+_BASE_MEMBERS = 2
+"""A gain is measured over this many of the first members. More are nearer the real stack, and cost time."""
 _TRIAL_SHARE = 0.04
 """The most of the time left that one member's trial may be expected to take."""
+_TRIAL_DEADLINE = 2
+_TRIAL_CUT_SHORT = 1.5
+"""In budgets of a trial: when it must end, and past which it may have shrunk, so that its gain is unknown."""
+_COST_EXPONENT = 0.6
+"""Much of a small run's time is fixed cost, so the cost grows more slowly than the rows."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +61,10 @@ class Step:
     seconds: float
     gain: float | None
     """The share of the log loss that the member removed on a sample. None if a trial cost too much."""
+
+    def describe(self) -> str:
+        trial = "not tried" if self.gain is None else f"{self.gain:.1%} less log loss"
+        return f"{self.name}: about {self.seconds:,.0f} s, {trial} on a sample"
 
 
 class Runner:
@@ -38,7 +75,7 @@ class Runner:
         job: Job,
         members: dict[str, Member],
         checkpoints: Checkpoints | None = None,
-        at_once: int = 64,
+        at_once: int = _AT_ONCE,
     ) -> None:
         self.job, self.members, self.checkpoints, self.at_once = job, members, checkpoints, at_once
         self.fitted: dict[str, FitResult] = {}
@@ -90,7 +127,7 @@ class Runner:
             # Without a first member there is no model, so that one may not give up.
             if not self.fitted:
                 self._fit(name, Deadline())
-            elif job.deadline.left > 0.5 * min(self.seconds.values()):
+            elif job.deadline.left > _LIGHT_START * min(self.seconds.values()):
                 self._fit(name, job.deadline)
             else:
                 self._failed(name, OutOfTime())
@@ -98,18 +135,15 @@ class Runner:
         with job.reporter.task("Members", len(steps)) as advance:
             for position, step in enumerate(steps):
                 left = job.deadline.left
-                later = sum(other.seconds for other in steps[position + 1 :] if other.seconds < left / 4)
                 shrinks = self.members[step.name].shrinks
-                if left <= 0.1:
+                if left <= _SECONDS_TO_START:
                     self._failed(step.name, OutOfTime())
                 elif step.seconds > left and not shrinks:
                     self._failed(
                         step.name, OutOfTime(f"it needs about {step.seconds:,.0f} s, with {left:,.0f} s left")
                     )
                 else:
-                    self._fit(
-                        step.name, Deadline.after(max(left - later, min(left, step.seconds) / 2 + left / 4))
-                    )
+                    self._fit(step.name, Deadline.after(_allowance(step, steps[position + 1 :], left)))
                 advance(1)
         late = [f'"{name}"' for name, error in self.failures.items() if _is_late(error)]
         if late:
@@ -121,36 +155,30 @@ class Runner:
 
     def _drop_costly_holdouts(self) -> None:
         """A member that scored only some splits makes the stack learn from those alone, so it must pay."""
-        held = {name: member.oof_scores for name, member in self.fitted.items()}
-        whole = {name: scores for name, scores in held.items() if not np.isnan(scores[:, 0]).any()}
-        partial = [name for name in held if name not in whole]
+        oof = {name: member.oof_scores for name, member in self.fitted.items()}
+        whole = {name: scores for name, scores in oof.items() if not np.isnan(scores[:, 0]).any()}
+        partial = [name for name in oof if name not in whole]
         if not whole or not partial:
             return
         without = _blend_losses(self.job, whole)
         for name in partial:
-            entries = np.flatnonzero(~np.isnan(held[name][:, 0]))
-            losses = _blend_losses(self.job, whole | {name: held[name]}, entries)
+            entries = np.flatnonzero(~np.isnan(oof[name][:, 0]))
+            losses = _blend_losses(self.job, whole | {name: oof[name]}, entries)
             if losses.mean() > (1 - _HOLDOUT_GAIN) * without[entries].mean():
                 del self.fitted[name]
                 self._failed(name, Unsuited("it had time for only some folds, and added too little there"))
 
     def _plan(self, names: list[str]) -> list[Step]:
-        if not names or self.job.deadline.left <= 0.3:
+        if not names or self.job.deadline.left <= _SECONDS_TO_PLAN:
             return [Step(name, 0.0, None) for name in names]
         with self.job.reporter.task("Planning", 0):
-            trials = _Trials(self.job, {name: self.members[name] for name in list(self.fitted)[:2]})
+            base = {name: self.members[name] for name in list(self.fitted)[:_BASE_MEMBERS]}
+            trials = _Trials(self.job, base)
             steps = [trials.step(name, self.members[name]) for name in names]
-        known = [step.gain for step in steps if step.gain is not None]
-        guess = max(float(np.mean(known)) if known else 0, 0.01)
-        steps.sort(
-            key=lambda step: -max(guess if step.gain is None else step.gain, 1e-3) / (step.seconds + 0.1)
-        )
-        lines = [
-            f"  {number}. {step.name}: about {step.seconds:,.0f} s, "
-            + ("not tried on a sample" if step.gain is None else f"{step.gain:.1%} less log loss on a sample")
-            for number, step in enumerate(steps, 1)
-        ]
-        self.job.reporter.note("\n".join([f"Plan for the {self.job.deadline.left:,.0f} s left:", *lines]))
+        steps = _by_gain_per_second(steps)
+        lines = [f"Plan for the {self.job.deadline.left:,.0f} s left:"]
+        lines += [f"  {number}. {step.describe()}" for number, step in enumerate(steps, 1)]
+        self.job.reporter.note("\n".join(lines))
         return steps
 
     def _fit(self, name: str, deadline: Deadline) -> None:
@@ -161,8 +189,8 @@ class Runner:
                 self.job.reporter.note(f'"{name}" is taken from an interrupted run.')
             else:
                 fitted = member.fit(replace(self.job, deadline=deadline))
-                held = fitted.oof_scores
-                if np.isinf(held).any() or np.isnan(held[:, 0]).all():
+                oof = fitted.oof_scores
+                if np.isinf(oof).any() or np.isnan(oof[:, 0]).all():
                     raise Unsuited("its scores are not finite")
                 if self.checkpoints:
                     self.checkpoints.keep(member, fitted, time.perf_counter() - started)
@@ -175,6 +203,25 @@ class Runner:
         self.failures[name] = error
         if not _is_late(error):
             self.job.reporter.warn(f'The member "{name}" is left out: {_reason(error)}.')
+
+
+def _by_gain_per_second(steps: list[Step]) -> list[Step]:
+    """The best first. A member without a trial is taken to gain as much as the others' mean."""
+    known = [step.gain for step in steps if step.gain is not None]
+    assumed = max(float(np.mean(known)), _UNTRIED_GAIN) if known else _UNTRIED_GAIN
+
+    def gain_per_second(step: Step) -> float:
+        gain = assumed if step.gain is None else step.gain
+        return max(gain, _LEAST_GAIN) / (step.seconds + _OVERHEAD_SECONDS)
+
+    return sorted(steps, key=lambda step: -gain_per_second(step))
+
+
+def _allowance(step: Step, later: list[Step], left: float) -> float:
+    """The seconds that a member may take of the `left`."""
+    reserved = sum(other.seconds for other in later if other.seconds < _CHEAP_SHARE * left)
+    assured = _ASSURED_OF_NEED * min(left, step.seconds) + _ASSURED_OF_LEFT * left
+    return max(left - reserved, assured)
 
 
 def _is_late(error: Exception) -> bool:
@@ -196,13 +243,17 @@ def _blend_losses(job: Job, scores: dict[str, np.ndarray], entries: np.ndarray |
 
 
 def sample_job(job: Job, rows: int) -> Job:
-    """A small job on some of the rows, with its own cache and three folds, that says nothing."""
+    """A small job on some of the rows, with its own cache and folds, that says nothing."""
     chosen = np.sort(np.random.default_rng(job.seed).permutation(len(job.labels))[:rows])
     features = Features(job.features.frame[chosen], job.features.layout, job.workers, training=True)
     groups = job.cv.groups[chosen]
     groups = groups if groups.min() < groups.max() else np.arange(len(chosen))
-    validation = k_fold(job.task.strata(job.labels[chosen]), groups, 3, job.seed)
-    return replace(job, features=features, labels=job.labels[chosen], cv=validation, reporter=Reporter())
+    cv = k_fold(job.task.strata(job.labels[chosen]), groups, _SAMPLE_FOLDS, job.seed)
+    return replace(job, features=features, labels=job.labels[chosen], cv=cv, reporter=Reporter())
+
+
+def _total_train_rows(job: Job) -> int:
+    return sum(len(split.train_rows) for split in job.cv.splits)
 
 
 class _Trials:
@@ -210,32 +261,34 @@ class _Trials:
 
     def __init__(self, job: Job, base: dict[str, Member]) -> None:
         self.job = job
-        self.sample = sample_job(job, min(_TRIAL_ROWS, max(len(job.labels) // 6, 60)))
+        rows = min(_TRIAL_ROWS, max(len(job.labels) // _TRIAL_PARTS, _FEWEST_TRIAL_ROWS))
+        self.sample = sample_job(job, rows)
         self.base = {name: member.fit(self.sample).oof_scores for name, member in base.items()}
-        fits = [sum(len(split.train_rows) for split in each.cv.splits) for each in (job, self.sample)]
-        self.growth = fits[0] / fits[1]
+        self.growth = _total_train_rows(job) / _total_train_rows(self.sample)
 
     def step(self, name: str, member: Member) -> Step:
         budget = _TRIAL_SHARE * self.job.deadline.left
-        started, seconds = time.perf_counter(), None
+        started = time.perf_counter()
+        seconds = gain = None
         try:
             seconds = member.seconds(self.job)
             if seconds is not None and seconds * len(self.sample.labels) / len(self.job.labels) > budget:
                 return Step(name, seconds, None)
             started = time.perf_counter()
-            held = member.fit(replace(self.sample, deadline=Deadline.after(2 * budget))).oof_scores
-            cut_short = time.perf_counter() - started > 1.5 * budget
-            gain = (
-                None if cut_short or np.isnan(held).any() else 1 - self._loss({name: held}) / self._loss({})
-            )
+            trial = replace(self.sample, deadline=Deadline.after(_TRIAL_DEADLINE * budget))
+            oof = member.fit(trial).oof_scores
+            cut_short = time.perf_counter() - started > _TRIAL_CUT_SHORT * budget
+            if not cut_short and not np.isnan(oof).any():
+                gain = 1 - self._loss({name: oof}) / self._loss({})
         except Exception:  # The real run reports it, if it happens there too.
-            gain = None
-        # Much of a small run's time is fixed cost, so the cost grows more slowly than the rows.
-        return Step(
-            name, (time.perf_counter() - started) * self.growth**0.6 if seconds is None else seconds, gain
-        )
+            pass
+        if seconds is None:
+            seconds = (time.perf_counter() - started) * self.growth**_COST_EXPONENT
+        return Step(name, seconds, gain)
 
     def _loss(self, extra: dict[str, np.ndarray]) -> float:
-        task = self.sample.task
-        scores = self.base | extra or {"": np.zeros((len(self.sample.labels), task.width), np.float32)}
+        scores = self.base | extra
+        if not scores:
+            # Constant scores leave the stacker with the classes' shares alone.
+            scores = {"": np.zeros((len(self.sample.labels), self.sample.task.width), np.float32)}
         return float(_blend_losses(self.sample, scores).mean())

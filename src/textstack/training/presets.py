@@ -11,18 +11,34 @@ from textstack.stacking.head import STACK
 from textstack.tasks.protocol import Task
 
 _MANY_CLASSES = 100
+"""A linear member has weights for each class, so past this only the strongest are run."""
 _FEW_CLASSES = 4
 """LightGBM grows a tree for each class, so past this it costs far more than it adds."""
 _MOST_COLUMN_MEMBERS = 4
+"""Each text column's own member costs another fit, so only the first few get one."""
 _MOST_FOREST_ROWS = 20_000
+_MOST_FOREST_CHARACTERS = 2_000_000
 """Fully grown trees take more than linear time."""
 _TRIALS_IN_BEST = 12
+"""For tuning the combiner. More search further, at up to three fits each for every split."""
+_LONGER_CHARS = {"name": "chars-nb", "longest": 6}
+"""Longer character n-grams see more context, and cost time and memory that `fast` does not spend."""
+_SMALL_TREES = {"name": "trees", "grams": 600, "leaves": 12, "rounds": 80, "learning_rate": 0.15}
+"""Without a pair to compare, the trees give up some depth and some n-grams for speed."""
+_SMALL_FOREST = {"name": "extra-trees", "longest": 2, "min_rows": 3, "n_estimators": 40}
+"""Few trees on few n-grams, because each tree is fully grown."""
 
 
 def linear_members(layout: Layout, task: Task) -> list[str]:
     """The members of `fast`, the strongest first."""
-    texts = ["chars-nb", "words-nb"] + (["words-idf", "chars-idf"] if task.width <= _MANY_CLASSES else [])
-    return (texts if layout.texts else []) + (["columns"] if layout.others else [])
+    names = []
+    if layout.texts:
+        names += ["chars-nb", "words-nb"]
+        if task.width <= _MANY_CLASSES:
+            names += ["words-idf", "chars-idf"]
+    if layout.others:
+        names.append("columns")
+    return names
 
 
 def _column_members(layout: Layout, task: Task) -> list[Any]:
@@ -31,9 +47,12 @@ def _column_members(layout: Layout, task: Task) -> list[Any]:
         return []
     alike = {name for pair in layout.pairs if pair.symmetric for name in (pair.first, pair.second)}
     alone = [name for name in layout.texts if name not in alike][:_MOST_COLUMN_MEMBERS]
-    own = [{"name": f"chars-nb:{name}", "kind": "chars-nb", "columns": [name], "parts": []} for name in alone]
-    even = any(not pair.uneven for pair in layout.pairs)
-    return own + (["pair-changes", "pair-overlap", "pair-masks"] if even else [])
+    members: list[Any] = [
+        {"name": f"chars-nb:{name}", "kind": "chars-nb", "columns": [name], "parts": []} for name in alone
+    ]
+    if any(not pair.uneven for pair in layout.pairs):
+        members += ["pair-changes", "pair-overlap", "pair-masks"]
+    return members
 
 
 def _trees(features: Features, task: Task) -> list[Any]:
@@ -43,15 +62,11 @@ def _trees(features: Features, task: Task) -> list[Any]:
         return []
     pair = next((pair for pair in layout.pairs if not pair.uneven), None)
     if pair is None:
-        return [{"name": "trees", "grams": 600, "leaves": 12, "rounds": 80, "learning_rate": 0.15}]
+        return [dict(_SMALL_TREES)]
     # The forest reads each text by itself, which tells little when the label is how alike two are.
-    if pair.symmetric or len(features) > _MOST_FOREST_ROWS or features.characters > 100 * _MOST_FOREST_ROWS:
+    if pair.symmetric or len(features) > _MOST_FOREST_ROWS or features.characters > _MOST_FOREST_CHARACTERS:
         return ["trees"]
-    varied = _varied(features, pair)
-    return [
-        "trees",
-        {"name": "extra-trees", "columns": varied, "longest": 2, "min_rows": 3, "n_estimators": 40},
-    ]
+    return ["trees", {**_SMALL_FOREST, "columns": _varied(features, pair)}]
 
 
 def _varied(features: Features, pair: Pair) -> list[str]:
@@ -64,12 +79,14 @@ def preset_members(options: Options, features: Features, task: Task) -> list[Any
     layout = features.layout
     names: list[Any] = linear_members(layout, task)
     if options.preset != "fast":
-        names = [{"name": name, "longest": 6} if name == "chars-nb" else name for name in names]
-        names += ["words-presence"] * (bool(layout.texts) and task.width <= _MANY_CLASSES)
+        names = [dict(_LONGER_CHARS) if name == "chars-nb" else name for name in names]
+        if layout.texts and task.width <= _MANY_CLASSES:
+            names.append("words-presence")
         names += _column_members(layout, task)
         if layout.texts and task.one_class_a_row:
             names.append("network")
-        names += ["sequence"] * bool(layout.texts)
+        if layout.texts:
+            names.append("sequence")
         names += _trees(features, task)
     if layout.texts and (options.preset in ("deep", "best") or options.encoder):
         names.append("encoder")
@@ -92,13 +109,14 @@ def choose_members(options: Options, features: Features, task: Task) -> dict[str
 
 def choose_combiners(options: Options, task: Task) -> dict[str, Member]:
     """The candidates, the simplest first."""
-    wishes = [options.combiner]
+    specs = [options.combiner]
     if options.combiner == "auto":
-        wishes = ["linear"]
+        specs = ["linear"]
         if options.preset != "fast" and task.width <= _FEW_CLASSES:
-            wishes += ["vote", "lightgbm"]
-    combiners = dict(build_combiner(wish, options.encoder) for wish in wishes)
-    return _tuned(combiners, options.tune or _TRIALS_IN_BEST * (options.preset == "best"))
+            specs += ["vote", "lightgbm"]
+    combiners = dict(build_combiner(spec, options.encoder) for spec in specs)
+    default_trials = _TRIALS_IN_BEST if options.preset == "best" else 0
+    return _tuned(combiners, options.tune or default_trials)
 
 
 def _tuned(members: dict[str, Member], trials: int) -> dict[str, Member]:

@@ -16,8 +16,9 @@ from textstack.model.format.archive import read_archive, write_archive
 from textstack.model.format.types import UnknownType
 
 WORTH_KEEPING = 3.0
-"""Seconds."""
-_STALE = 7 * 24 * 3600
+"""Seconds. A quicker member costs little to fit again, so it is not written to disk."""
+_STALE_SECONDS = 7 * 24 * 3600
+"""How long an interrupted run can be resumed. Longer keeps more leftovers on the disk."""
 
 
 class Checkpoints:
@@ -42,12 +43,12 @@ class Checkpoints:
     def _file(self, member: Member) -> Path:
         return self._folder / hashlib.sha256(repr(member).encode()).hexdigest()[:32]
 
-    def _any(self) -> bool:
+    def _has_checkpoints(self) -> bool:
         return any(self._root.glob("*"))
 
     def load(self, member: Member) -> FitResult | None:
         with suppress(OSError, ValueError, UnknownType):
-            if self._any() and self._file(member).exists():
+            if self._has_checkpoints() and self._file(member).exists():
                 return read_archive(self._file(member))
         return None
 
@@ -61,5 +62,5 @@ class Checkpoints:
         """Remove this run's checkpoints, and those of runs that nobody came back to."""
         with suppress(OSError):
             for folder in list(self._root.glob("*")):
-                if folder == self._folder or time.time() - folder.stat().st_mtime > _STALE:
+                if folder == self._folder or time.time() - folder.stat().st_mtime > _STALE_SECONDS:
                     shutil.rmtree(folder, ignore_errors=True)

@@ -20,6 +20,7 @@ from textstack.tasks.metrics import Counts
 from textstack.training.dataset import Dataset
 
 _CELLS_AT_ONCE = 1 << 21
+"""Probabilities in a batch of `oof.csv`. Larger batches are written with fewer calls, in more memory."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,9 +49,13 @@ class Run:
         found = []
         for fold in np.unique(self.stack.folds):
             entries = np.flatnonzero(self.stack.folds == fold)
-            part = self.labels[entries], final.probabilities[entries], final.predicted[entries]
-            scores = {"score": task.score(self.model.metric, *part), "auc": task.score("auc", *part)}
-            classes = task.counts(part[0], part[2]).table(task.classes)
+            labels = self.labels[entries]
+            probabilities, predicted = final.probabilities[entries], final.predicted[entries]
+            scores = {
+                "score": task.score(self.model.metric, labels, probabilities, predicted),
+                "auc": task.score("auc", labels, probabilities, predicted),
+            }
+            classes = task.counts(labels, predicted).table(task.classes)
             known = {name: value if np.isfinite(value) else None for name, value in scores.items()}
             found.append({"fold": self.fold_names[fold], "rows": len(entries), **known, "classes": classes})
         return found
@@ -64,10 +69,8 @@ class Run:
             "columns": {**model.columns, model.task.label: "label"},
             "metric": model.metric,
             **{key: facts[key] for key in ("cv_score", "cv_spread", "text_only_score", "chosen")},
-            **{
-                key: {name: each["score"] for name, each in facts[key].items()}
-                for key in ("members", "combiners")
-            },
+            "members": {name: each["score"] for name, each in facts["members"].items()},
+            "combiners": {name: each["score"] for name, each in facts["combiners"].items()},
             "decision": model.head().decision.describe(),
             "per_class": self.counts.table(model.task.classes),
             "per_fold": self.per_fold(),
@@ -93,9 +96,12 @@ class Run:
             ]
             for prefix, outcome in outcomes.items():
                 made += probability_columns(task, outcome.probabilities[part], prefix)
-            frame = table([] if ids is None else [ids.alias("").gather(rows).alias(ids.name)], made)
-            columns = frame.get_columns()
-            yield frame if ids is None else pl.DataFrame([columns[1], columns[0], *columns[2:]])
+            if ids is None:
+                yield table([], made)
+            else:
+                given = ids.alias("").gather(rows).alias(ids.name)
+                id_column, row_column, *rest = table([given], made).get_columns()
+                yield pl.DataFrame([row_column, id_column, *rest])
 
     @contextmanager
     def saving(self, folder: Path) -> Iterator[Path]:

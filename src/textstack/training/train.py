@@ -27,6 +27,8 @@ from textstack.training.run import Run
 from textstack.training.splits import make_validation
 
 _LIBRARIES = ("numpy", "numba", "polars", "lightgbm", "sklearn", "optuna")
+"""A model records the versions of those that the run imported."""
+_CHANCE_AUC = 0.5
 
 
 def train(
@@ -36,16 +38,14 @@ def train(
     features = dataset.features(workers)
     members, combiners = choose_members(options, features, task), choose_combiners(options, task)
     describe(dataset, options, reporter)
-    if (
-        options.encoder
-        and options.members
-        and not any(map(reads_encoder, build_members(options.members).values()))
-    ):
-        reporter.warn('No member uses --encoder. Add "encoder" to --members.')
+    if options.encoder and options.members:
+        named = build_members(options.members).values()
+        if not any(reads_encoder(member) for member in named):
+            reporter.warn('No member uses --encoder. Add "encoder" to --members.')
     metric = _metric(dataset, options, reporter)
     at_once = budget.check_memory(features, task.width, len(members))
-    validation, fold_names = make_validation(dataset, features, options, reporter)
-    job = Job(features, task, dataset.labels, validation, metric, options.seed, workers, reporter, deadline)
+    cv, fold_names = make_validation(dataset, features, options, reporter)
+    job = Job(features, task, dataset.labels, cv, metric, options.seed, workers, reporter, deadline)
     forced = options.combiner != "auto"
     del features
 
@@ -55,18 +55,20 @@ def train(
             dataset = replace(
                 dataset, rows=dataset.rows[rows], prepared=job.features.frame, labels=job.labels
             )
-        early, job = (replace(job, deadline=each) for each in budget.deadlines(job, len(members)))
+        members_deadline, stack_deadline = budget.deadlines(job, len(members))
+        members_job = replace(job, deadline=members_deadline)
+        job = replace(job, deadline=stack_deadline)
         if options.distill:
             from textstack.training.distill import students
 
-            members, forced = students(early, dataset, options, members, combiners), False
+            members = students(members_job, dataset, options, members, combiners)
+            forced = False
             combiners = choose_combiners(replace(options, preset="fast", combiner="auto", tune=0), task)
         checkpoints = Checkpoints(job, options.time_limit)
-        runner = Runner(early, members, checkpoints, at_once)
+        runner = Runner(members_job, members, checkpoints, at_once)
         fitted = runner.run()
-        reporter.note(
-            "Members: " + ", ".join(f"{name} ({runner.seconds[name]:.1f} s)" for name in fitted) + "."
-        )
+        timings = ", ".join(f"{name} ({runner.seconds[name]:.1f} s)" for name in fitted)
+        reporter.note(f"Members: {timings}.")
         text_only = [name for name in fitted if runner.members[name].text_only(layout)]
         stack = build_stack(job, fitted, combiners, forced, text_only)
     checkpoints.discard()
@@ -116,8 +118,8 @@ def _facts(options: Options, runner: Runner, fitted: dict[str, FitResult], stack
 
 
 def _finite(score: float) -> float:
-    """An AUC with one class among the held rows is undefined: no better than chance is known."""
-    return score if np.isfinite(score) else 0.5
+    """An AUC with one class among the validation rows is undefined: no better than chance is known."""
+    return score if np.isfinite(score) else _CHANCE_AUC
 
 
 def _model(

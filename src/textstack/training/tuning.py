@@ -1,8 +1,8 @@
-"""Tuning that cannot inflate the score: each split has its own study, which sees only its fitted rows."""
+"""Tuning that cannot inflate the score: each split has its own study, which sees only its train rows."""
 
 import time
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,26 @@ _BATCH = 4
 _STEPS = 3
 """A trial is scored on this many inner splits, and may be pruned after each."""
 _INNER_SHARE = 0.25
+"""Of a split's train rows, for scoring a trial. More steady its loss, and leave fewer to train on."""
+_RANDOM_TRIALS = 2 * _BATCH
+"""TPE draws these at random before it models the losses. More explore, and leave fewer to exploit."""
+_RESERVED_FITS = 3
+"""The search ends this many untuned fits before the deadline, since the tuned settings may be slower."""
+
+
+class _Evaluation(NamedTuple):
+    """Settings to score on one inner split of one fold."""
+
+    fold: int
+    step: int
+    settings: Settings
+
+
+class _RunningTrial(NamedTuple):
+    fold: int
+    trial: Any
+    mean_loss: float
+    """Over the inner splits so far."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +82,7 @@ class Tuned(Member):
         began = time.time()
         untuned = self.member.fit(job)
         try:
-            return self._fit(job, Deadline(job.deadline.at - 3 * (time.time() - began)))
+            return self._fit(job, Deadline(job.deadline.at - _RESERVED_FITS * (time.time() - began)))
         except OutOfTime:
             job.reporter.note("There was no time to tune, so the given settings are kept.")
             return untuned
@@ -88,7 +108,7 @@ def _search(member: Member, job: Job, most_trials: int) -> tuple[list[Settings],
     The studies advance together, so that a deadline leaves them equally far on.
     """
     folds = range(len(job.cv.splits))
-    given = _losses(member, job, [(fold, step, {}) for fold in folds for step in range(_STEPS)])
+    given = _losses(member, job, [_Evaluation(fold, step, {}) for fold in folds for step in range(_STEPS)])
     best: list[tuple[float, Settings]] = [(loss, {}) for loss in np.reshape(given, (-1, _STEPS)).mean(axis=1)]
     studies = [_study(job.seed + fold) for fold in folds]
     done = 0
@@ -118,7 +138,7 @@ def _study(seed: int) -> Any:
     try:
         return optuna.create_study(
             sampler=optuna.samplers.TPESampler(
-                seed=seed % 2**32, n_startup_trials=2 * _BATCH, constant_liar=True
+                seed=seed % 2**32, n_startup_trials=_RANDOM_TRIALS, constant_liar=True
             ),
             pruner=optuna.pruners.MedianPruner(n_startup_trials=_BATCH),
         )
@@ -131,67 +151,75 @@ def _run_batch(member: Member, job: Job, studies: list[Any], size: int) -> list[
     from optuna.distributions import FloatDistribution, IntDistribution
     from optuna.trial import TrialState
 
-    space = {
-        name: IntDistribution(low, int(high), log=True)
-        if isinstance(low, int)
-        else FloatDistribution(low, high, log=True)
-        for name, (low, high) in member.search_space().items()
-    }
-    alive = [(fold, study.ask(space), 0.0) for fold, study in enumerate(studies) for _ in range(size)]
+    space: dict[str, Any] = {}
+    for name, (low, high) in member.search_space().items():
+        if isinstance(low, int):
+            space[name] = IntDistribution(low, int(high), log=True)
+        else:
+            space[name] = FloatDistribution(low, high, log=True)
+    running = [
+        _RunningTrial(fold, study.ask(space), 0.0) for fold, study in enumerate(studies) for _ in range(size)
+    ]
     for step in range(_STEPS):
-        losses = _losses(member, job, [(fold, step, trial.params) for fold, trial, _ in alive])
+        losses = _losses(member, job, [_Evaluation(each.fold, step, each.trial.params) for each in running])
         survivors = []
-        for (fold, trial, mean), loss in zip(alive, losses, strict=True):
-            mean += (loss - mean) / (step + 1)
+        for (fold, trial, mean_loss), loss in zip(running, losses, strict=True):
+            mean_loss += (loss - mean_loss) / (step + 1)
             # Optuna judges a trial by its least value so far. Scaled like this, that is its latest.
-            trial.report(mean * (_STEPS - step), step)
+            trial.report(mean_loss * (_STEPS - step), step)
             if step < _STEPS - 1 and trial.should_prune():
                 studies[fold].tell(trial, state=TrialState.PRUNED)
             else:
-                survivors.append((fold, trial, mean))
-        alive = survivors
-    finished = [(fold, mean, trial.params) for fold, trial, mean in alive]
-    for fold, trial, mean in alive:
-        studies[fold].tell(trial, mean)
+                survivors.append(_RunningTrial(fold, trial, mean_loss))
+        running = survivors
+    finished = [(fold, mean_loss, trial.params) for fold, trial, mean_loss in running]
+    for fold, trial, mean_loss in running:
+        studies[fold].tell(trial, mean_loss)
     return finished
 
 
-def _losses(member: Member, job: Job, tasks: list[tuple[int, int, Settings]]) -> list[float]:
-    losses = job.workers.map(_loss, (member, job), tasks)
+def _losses(member: Member, job: Job, evaluations: list[_Evaluation]) -> list[float]:
+    losses = job.workers.map(_loss, (member, job), evaluations)
     # A fit that the deadline cut short says nothing about its settings.
     job.deadline.check()
     return losses
 
 
-def _loss(shared: tuple[Member, Job], work: tuple[int, int, Settings]) -> float:
+def _loss(shared: tuple[Member, Job], evaluation: _Evaluation) -> float:
     """The log loss on one inner split, once calibrated: a member is free to get its scale wrong."""
-    (member, job), (fold, step, settings) = shared, work
+    member, job = shared
+    fold, step, settings = evaluation
     job.deadline.check()
     inner = job.cv.inner(job.cv.splits[fold].train_rows, _INNER_SHARE, job.seed + 1 + step)
     if not len(inner.validation_rows):
         return 0.0
-    scores = _with(member, settings).fit(_only(replace(job, reporter=Reporter()), inner)).oof_scores
-    held = job.features.take(inner.validation_rows, {"trial": scores})
-    calibrated = blend_of(job, inner.validation_rows, held).scores(held).astype(np.float64)
+    scores = (
+        _with_settings(member, settings)
+        .fit(_with_splits(replace(job, reporter=Reporter()), inner))
+        .oof_scores
+    )
+    features = job.features.take(inner.validation_rows, {"trial": scores})
+    calibrated = blend_of(job, inner.validation_rows, features).scores(features).astype(np.float64)
     labels = job.labels[inner.validation_rows]
     return float(job.task.losses(labels, job.task.link.probabilities(calibrated)).mean())
 
 
 def _fit_split(shared: tuple[Member, Job], work: tuple[Split, Settings]) -> FitResult:
-    (member, job), (split, settings) = shared, work
+    member, job = shared
+    split, settings = work
     if len(split.validation_rows):
-        return _with(member, settings).fit(_only(job, replace(split, ships=True)))
-    # A member may need some held rows, to blend its penalties for example.
+        return _with_settings(member, settings).fit(_with_splits(job, replace(split, ships=True)))
+    # A member may need some validation rows, to blend its penalties for example.
     inner = replace(job.cv.inner(split.train_rows, _INNER_SHARE, job.seed), ships=False)
-    fitted = _with(member, settings).fit(_only(job, inner, split))
+    fitted = _with_settings(member, settings).fit(_with_splits(job, inner, split))
     return replace(fitted, oof_scores=fitted.oof_scores[:0])
 
 
-def _only(job: Job, *splits: Split) -> Job:
+def _with_splits(job: Job, *splits: Split) -> Job:
     return replace(job, cv=CrossValidation(splits, job.cv.groups))
 
 
-def _with(member: Any, settings: Settings) -> Member:
+def _with_settings(member: Any, settings: Settings) -> Member:
     """A zoo member keeps its settings in one field. Any other has a field for each."""
     if isinstance(getattr(member, "settings", None), dict):
         return replace(member, settings={**member.settings, **settings})

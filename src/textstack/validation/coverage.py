@@ -1,4 +1,4 @@
-"""What splits cannot measure: a class that they never hold, or hold only where it was not fitted."""
+"""What splits cannot measure: a class that they never validate, or only where they did not train on it."""
 
 from dataclasses import dataclass
 
@@ -14,26 +14,30 @@ SIZEABLE = 10
 @dataclass(frozen=True, eq=False)
 class Coverage:
     fair: np.ndarray
-    """bool `[entries]`. False where the row has a sizeable class that its split never fitted."""
+    """bool `[entries]`. False where the row has a sizeable class that its split's train rows lack."""
     measured: np.ndarray
     """The sizeable classes that have a fair entry."""
     unmeasured: np.ndarray
     """Those that have none."""
 
 
-def find_coverage(task: Task, labels: np.ndarray, validation: CrossValidation) -> Coverage | None:
-    """None if there is no such gap, as with stratified folds."""
+def find_coverage(task: Task, labels: np.ndarray, cv: CrossValidation) -> Coverage | None:
+    """None if every entry is fair and every sizeable class is measured, as with stratified folds."""
     sizeable = task.class_counts(labels) >= SIZEABLE
-    fair, held = [], np.zeros(len(sizeable), bool)
-    for split in validation.splits:
-        unfitted = sizeable & (task.class_counts(labels[split.train_rows]) == 0)
-        own = labels[split.validation_rows]
-        fair.append(np.ones(len(own), bool))
-        for position in np.flatnonzero(unfitted).tolist():
-            fair[-1] &= ~task.has_class(own, position)
-        held |= task.class_counts(own[fair[-1]]) > 0
-    if held[sizeable].all() and all(part.all() for part in fair):
+    measured = np.zeros(len(sizeable), bool)
+    fair_by_split = []
+    for split in cv.splits:
+        untrained = sizeable & (task.class_counts(labels[split.train_rows]) == 0)
+        validation_labels = labels[split.validation_rows]
+        fair = np.ones(len(validation_labels), bool)
+        for position in np.flatnonzero(untrained).tolist():
+            fair &= ~task.has_class(validation_labels, position)
+        measured |= task.class_counts(validation_labels[fair]) > 0
+        fair_by_split.append(fair)
+    if measured[sizeable].all() and all(fair.all() for fair in fair_by_split):
         return None
     return Coverage(
-        validation.gather(fair), np.flatnonzero(sizeable & held), np.flatnonzero(sizeable & ~held)
+        fair=cv.gather(fair_by_split),
+        measured=np.flatnonzero(sizeable & measured),
+        unmeasured=np.flatnonzero(sizeable & ~measured),
     )

@@ -8,8 +8,13 @@ from textstack.base.errors import TextstackError
 from textstack.validation.splits import CrossValidation, Split
 
 MOST_SPLITS = 100
-_HUGE = 0.1
+"""Each split fits every member again. Far more than this is likely a column of groups given as folds."""
+_COMMON_SHARE = 0.1
 """A text that fills more of the table than this will recur in new rows too, so it is not a group."""
+_ALWAYS_GROUPED = 5
+"""This many copies are a group even in a table so small that they fill over `_COMMON_SHARE` of it."""
+_LARGE_GROUP_PARTS = 1000
+"""A group of over one part in this many of the rows is placed by itself: slower, but the folds stay even."""
 
 
 def repeat_groups(fingerprints: np.ndarray) -> np.ndarray:
@@ -17,10 +22,10 @@ def repeat_groups(fingerprints: np.ndarray) -> np.ndarray:
     _, first, groups, sizes = np.unique(
         fingerprints, return_index=True, return_inverse=True, return_counts=True
     )
-    alone = (fingerprints == 0) | (
-        sizes[groups] > max(_HUGE * len(fingerprints), min(5, len(fingerprints) // 2))
-    )
-    return np.where(alone, np.arange(len(fingerprints)), first[groups])
+    rows = len(fingerprints)
+    largest_group = max(_COMMON_SHARE * rows, min(_ALWAYS_GROUPED, rows // 2))
+    alone = (fingerprints == 0) | (sizes[groups] > largest_group)
+    return np.where(alone, np.arange(rows), first[groups])
 
 
 def merge_groups(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -39,13 +44,15 @@ def k_fold(strata: np.ndarray, groups: np.ndarray, folds: int, seed: int) -> Cro
     folds = min(folds, len(sizes))
     _check_count(folds)
     shuffled = np.random.default_rng(seed).permutation(len(sizes))
-    large = sizes[shuffled] > max(1, len(groups) // 1000)
+    large = sizes[shuffled] > max(1, len(groups) // _LARGE_GROUP_PARTS)
     fold_of_group = np.empty(len(sizes), np.int64)
     filled = np.zeros((strata.max() + 1, folds))
     totals = np.zeros(folds)
-    for group in shuffled[large][np.argsort(-sizes[shuffled[large]], kind="stable")]:
+    largest_first = shuffled[large][np.argsort(-sizes[shuffled[large]], kind="stable")]
+    for group in largest_first:
         # An empty fold comes first, then the one with the fewest rows of this class.
-        fold = fold_of_group[group] = np.lexsort((totals, filled[strata[group]], totals > 0))[0]
+        fold = np.lexsort((totals, filled[strata[group]], totals > 0))[0]
+        fold_of_group[group] = fold
         filled[strata[group], fold] += sizes[group]
         totals[fold] += sizes[group]
     small = shuffled[~large][np.argsort(strata[shuffled[~large]], kind="stable")]
@@ -54,22 +61,21 @@ def k_fold(strata: np.ndarray, groups: np.ndarray, folds: int, seed: int) -> Cro
 
 
 def given_folds(fold_of_row: np.ndarray, groups: np.ndarray) -> CrossValidation:
-    """Folds numbered from 0. A row of fold -1 is always fitted."""
+    """Folds numbered from 0. A row of fold -1 is always a train row."""
     masks = [fold_of_row == fold for fold in range(fold_of_row.max() + 1)]
     if not masks or masks[0].all():
         raise TextstackError(
             "The fold column needs at least two values, so that some rows are left to fit on."
         )
     _check_count(max(len(masks), 2))
-    splits = [Split(np.flatnonzero(~held), np.flatnonzero(held)) for held in masks]
-    validation = CrossValidation(tuple(splits), groups)
-    return validation if fold_of_row.min() == 0 else validation.refitted()
+    cv = CrossValidation(tuple(_validating(mask) for mask in masks), groups)
+    return cv if fold_of_row.min() == 0 else cv.refitted()
 
 
 def random_splits(
     strata: np.ndarray, groups: np.ndarray, repeats: int, share: float, seed: int
 ) -> CrossValidation:
-    """Each split holds `share` of the groups of each stratum, drawn afresh."""
+    """Each split validates on `share` of the groups of each stratum, drawn afresh."""
     group_of_row, sizes, strata = _describe(strata, groups)
     _check_count(max(repeats, 2) if len(sizes) > 1 else 1)
     random = np.random.default_rng(seed)
@@ -77,16 +83,18 @@ def random_splits(
     splits = []
     for _ in range(repeats):
         order = np.lexsort((random.random(len(sizes)), strata))
-        held = np.zeros(len(sizes), bool)
-        held[order[((np.arange(count) + random.random()) * len(sizes) / count).astype(int)]] = True
-        splits.append(Split(np.flatnonzero(~held[group_of_row]), np.flatnonzero(held[group_of_row])))
+        # Even steps through groups sorted by stratum take the same share of each.
+        steps = ((np.arange(count) + random.random()) * len(sizes) / count).astype(int)
+        chosen = np.zeros(len(sizes), bool)
+        chosen[order[steps]] = True
+        splits.append(_validating(chosen[group_of_row]))
     return CrossValidation(tuple(splits), groups).refitted()
 
 
 def time_splits(times: np.ndarray, groups: np.ndarray, folds: int, share: float) -> CrossValidation:
-    """The latest `share` of the rows in `folds` periods, each fitted on the rows before it.
+    """The latest `share` of the rows in `folds` periods, each trained on the rows before it.
 
-    Rows of the same time stay together. A row without a time (NaN) is always fitted.
+    Rows of the same time stay together. A row without a time (NaN) is always a train row.
     """
     _check_count(max(folds, 2))
     known = np.sort(times[~np.isnan(times)])
@@ -97,10 +105,10 @@ def time_splits(times: np.ndarray, groups: np.ndarray, folds: int, share: float)
     cuts = np.append(np.unique(np.maximum(cuts, later[0])), np.inf)
     splits = []
     for start, stop in pairwise(cuts):
-        held = np.flatnonzero((times >= start) & (times < stop))
-        fitted = np.flatnonzero(~(times >= start) & ~np.isin(groups, groups[held]))
-        if len(fitted):
-            splits.append(Split(fitted, held))
+        validation_rows = np.flatnonzero((times >= start) & (times < stop))
+        train_rows = np.flatnonzero(~(times >= start) & ~np.isin(groups, groups[validation_rows]))
+        if len(train_rows):
+            splits.append(Split(train_rows, validation_rows))
     if not splits:
         raise TextstackError(
             "Every early row repeats in the latest rows, so --order-by leaves none to fit on."
@@ -108,19 +116,28 @@ def time_splits(times: np.ndarray, groups: np.ndarray, folds: int, share: float)
     return CrossValidation(tuple(splits), groups).refitted()
 
 
-def restricted(validation: CrossValidation, rows: np.ndarray) -> CrossValidation | None:
+def restricted(cv: CrossValidation, rows: np.ndarray) -> CrossValidation | None:
     """The same splits over sorted `rows` alone, renumbered. None if too little of them is left."""
-    position = np.full(len(validation.groups), -1)
+    position = np.full(len(cv.groups), -1)
     position[rows] = np.arange(len(rows))
+
+    def renumbered(old_rows: np.ndarray) -> np.ndarray:
+        new_rows = position[old_rows]
+        return new_rows[new_rows >= 0]
+
     splits = []
-    for split in validation.splits:
-        fitted, held = (
-            kept[kept >= 0] for kept in (position[split.train_rows], position[split.validation_rows])
-        )
-        if len(fitted) and (len(held) or not len(split.validation_rows)):
-            splits.append(Split(fitted, held, split.ships))
+    for split in cv.splits:
+        train_rows, validation_rows = renumbered(split.train_rows), renumbered(split.validation_rows)
+        is_refit = not len(split.validation_rows)
+        if len(train_rows) and (len(validation_rows) or is_refit):
+            splits.append(Split(train_rows, validation_rows, split.ships))
     usable = any(len(split.validation_rows) for split in splits) and any(split.ships for split in splits)
-    return CrossValidation(tuple(splits), validation.groups[rows]) if usable else None
+    return CrossValidation(tuple(splits), cv.groups[rows]) if usable else None
+
+
+def _validating(mask: np.ndarray) -> Split:
+    """The split that validates on the rows of `mask`, and trains on the rest."""
+    return Split(np.flatnonzero(~mask), np.flatnonzero(mask))
 
 
 def _describe(strata: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

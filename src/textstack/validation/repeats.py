@@ -7,21 +7,28 @@ from textstack.features.text import CODE, DENSE, SPACE, mix, texts
 from textstack.kernels.compile import kernel
 
 _FEW_WORDS = 3
+"""A column of fewer words a row, beside one with over twice as many, is taken for names or addresses."""
 _SAMPLE = 200_000
+"""The characters of a column from which its words a row are estimated. More are surer, and slower."""
+_FIRST_UNSPACED = 0x0E00
+"""The code point of Thai, the first of the scripts without spaces."""
+_DENSE_PER_WORD = 3
+_UNSPACED_PER_WORD = 6
+"""Characters to a word without spaces. Dense ones count under both, so about two of them make a word."""
 
 
 def text_fingerprints(features: Features) -> np.ndarray:
     """uint64 `[rows]`, equal where the normalised texts are equal, and 0 where all are empty."""
     fingerprints = np.zeros(len(features), np.uint64)
     either_order = {pair.second: pair.first for pair in features.layout.pairs if pair.symmetric}
-    for column in _telling_columns(features):
+    for column in _content_columns(features):
         text = features.get(texts, column)
         salt = features.layout.texts.index(either_order.get(column, column)) + 1
         _add_fingerprints(text.points, text.starts, text.stops, salt, fingerprints)
     return fingerprints
 
 
-def _telling_columns(features: Features) -> list[str]:
+def _content_columns(features: Features) -> list[str]:
     """The text columns, less names or addresses beside real text: a copy from another sender is a copy."""
     layout = features.layout
     if len(layout.texts) < 2:
@@ -31,8 +38,10 @@ def _telling_columns(features: Features) -> list[str]:
         text = features.get(texts, column)
         points = text.points[:_SAMPLE]
         rows = max(int(np.count_nonzero((text.starts < _SAMPLE) & (text.lengths > 0))), 1)
-        # Scripts without spaces have a word in about every two dense characters, or six other ones.
-        unspaced = np.count_nonzero(points & DENSE) / 3 + np.count_nonzero(points & CODE >= 0x0E00) / 6
+        unspaced = (
+            np.count_nonzero(points & DENSE) / _DENSE_PER_WORD
+            + np.count_nonzero((points & CODE) >= _FIRST_UNSPACED) / _UNSPACED_PER_WORD
+        )
         words[column] = float((np.count_nonzero(points & SPACE) + unspaced) / rows - 1)
     paired = {name for pair in layout.pairs for name in (pair.first, pair.second)}
     least = min(_FEW_WORDS, max(words.values()) / 2)
@@ -43,6 +52,7 @@ def _telling_columns(features: Features) -> list[str]:
 def _add_fingerprints(
     points: np.ndarray, starts: np.ndarray, stops: np.ndarray, salt: int, fingerprints: np.ndarray
 ) -> None:
+    """Add a salted hash of each row's code points to `fingerprints`. A sum ignores the columns' order."""
     for row in range(len(starts)):
         if stops[row] > starts[row]:
             state = np.uint64(salt)

@@ -1,4 +1,4 @@
-"""Validation as a list of (fitted rows, held rows), whatever scheme made it."""
+"""Validation as a list of (train rows, validation rows), whatever scheme made it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,10 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
+_CROSS_FIT_PARTS = 5
+"""The parts into which a lone split's entries are dealt. More leave more to train on, and cost more fits."""
+
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """Sorted row numbers to fit on, and to score."""
+    """Sorted row numbers to train on, and to score."""
 
     train_rows: np.ndarray
     validation_rows: np.ndarray
@@ -20,9 +23,9 @@ class Split:
 
 @dataclass(frozen=True, eq=False)
 class CrossValidation:
-    """The splits of a table. A row may be held once, many times or never.
+    """The splits of a table. A row may be validated once, many times or never.
 
-    Out-of-fold scores have one *entry* per held row and split, ordered by row and then by split.
+    Out-of-fold scores have one *entry* per validation row and split, ordered by row and then by split.
     """
 
     splits: tuple[Split, ...]
@@ -45,9 +48,9 @@ class CrossValidation:
             [np.full(len(split.validation_rows), fold) for fold, split in enumerate(self.splits)]
         )
 
-    def gather(self, held_values: Sequence[np.ndarray]) -> np.ndarray:
-        """Put each split's values for its held rows into entry order."""
-        return np.concatenate(held_values).take(self._order, axis=0)
+    def gather(self, split_values: Sequence[np.ndarray]) -> np.ndarray:
+        """Put each split's values for its validation rows into entry order."""
+        return np.concatenate(split_values).take(self._order, axis=0)
 
     def refitted(self) -> "CrossValidation":
         """With one more split, on all rows, which ships in place of the others' mean."""
@@ -57,28 +60,31 @@ class CrossValidation:
     def over_entries(
         self, entries: np.ndarray | None, seed: int
     ) -> tuple[np.ndarray | None, "CrossValidation"]:
-        """Splits of the entries (all, or the given ones) for cross-fitting, each entry held exactly once.
+        """Splits of the entries (all, or the given ones) for cross-fitting. Each is validated exactly once.
 
-        Also returns each entry's row, or None if entries and rows are the same. A split fits no entry of a
-        row that it holds. If only one split was scored, its entries are dealt into parts.
+        Also returns each entry's row, or None if entries and rows are the same. A split trains on no entry
+        of a row that it validates. If only one split was scored, its entries are dealt into parts.
         """
-        rows, folds = (
-            (self.rows, self.folds) if entries is None else (self.rows[entries], self.folds[entries])
-        )
         if entries is None and self.is_partition:
             return None, self
+        rows, folds = self.rows, self.folds
+        if entries is not None:
+            rows, folds = rows[entries], folds[entries]
         groups = self.groups[rows]
         if folds.min() == folds.max():
             distinct, group_of_entry = np.unique(groups, return_inverse=True)
             dealt = group_of_entry if len(distinct) > 1 else np.arange(len(rows))
-            folds = np.random.default_rng(seed).permutation(dealt.max() + 1)[dealt] % 5
-        held = [np.flatnonzero(folds == fold) for fold in np.unique(folds)]
-        splits = (Split(np.flatnonzero(~np.isin(rows, rows[part])), part) for part in held)
+            folds = np.random.default_rng(seed).permutation(dealt.max() + 1)[dealt] % _CROSS_FIT_PARTS
+        splits = []
+        for fold in np.unique(folds):
+            validation_entries = np.flatnonzero(folds == fold)
+            train_entries = np.flatnonzero(~np.isin(rows, rows[validation_entries]))
+            splits.append(Split(train_entries, validation_entries))
         return rows, CrossValidation(tuple(splits), groups)
 
     @cached_property
     def is_partition(self) -> bool:
-        """Whether this is plain k-fold: each row is held once and fitted in all the other splits."""
+        """Whether this is plain k-fold: each row is validated by one split and trains all the others."""
         count = len(self.groups)
         whole = all(
             len(split.validation_rows) and len(split.train_rows) + len(split.validation_rows) == count
@@ -87,11 +93,12 @@ class CrossValidation:
         return whole and np.array_equal(self.rows, np.arange(count))
 
     def inner(self, rows: np.ndarray, share: float, seed: int) -> Split:
-        """Hold about `share` of `rows`, in whole groups, for early stopping or tuning.
+        """Hold out about `share` of `rows`, in whole groups, for early stopping or tuning.
 
-        With a single group, nothing is held. A rare class may be missing from either side.
+        With a single group, nothing is held out. A rare class may be missing from either side.
         """
         groups, group_of_row = np.unique(self.groups[rows], return_inverse=True)
         rank = np.random.default_rng(seed).permutation(len(groups))
-        held = rank[group_of_row] < min(max(1, round(share * len(groups))), len(groups) - 1)
-        return Split(rows[~held], rows[held])
+        validation_groups = min(max(1, round(share * len(groups))), len(groups) - 1)
+        is_validation = rank[group_of_row] < validation_groups
+        return Split(rows[~is_validation], rows[is_validation])
