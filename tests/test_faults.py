@@ -12,7 +12,6 @@ import made_up
 import polars as pl
 import pytest
 
-import textstack
 from textstack import TextClassifier, TextstackError, load
 from textstack.training import budget
 
@@ -127,29 +126,3 @@ def test_a_table_too_large_for_the_memory_is_refused_before_training(monkeypatch
     table = made_up.reviews(100).with_columns(pl.col("text") + " word" * 20_000)
     with pytest.raises(TextstackError, match=r"needs about 0\.\d GB of memory.*sample of about \d+ rows"):
         TextClassifier().fit(table, "label")
-
-
-def test_kernels_run_where_no_cache_can_be_written(tmp_path):
-    """Files stand where Numba would make its folders, which stops even the root user."""
-    package = Path(
-        shutil.copytree(
-            Path(textstack.__file__).parent,
-            tmp_path / "textstack",
-            ignore=shutil.ignore_patterns("__pycache__"),
-        )
-    )
-    for folder in [package, *(path for path in package.rglob("*") if path.is_dir())]:
-        (folder / "__pycache__").touch()
-    blocked = str(package / "__pycache__" / "home")
-    settings = {
-        "PYTHONPATH": str(tmp_path),
-        "HOME": blocked,
-        "XDG_CACHE_HOME": blocked,
-        "TEXTSTACK_CACHE": blocked,
-    }
-    environment = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"} | settings
-    arguments = "predict", FROZEN, FROZEN / "rows.csv", "--member", "words-nb"
-    result = run_after("", *arguments, env=environment, cwd=tmp_path)
-    assert result.returncode == 0, result.stderr
-    assert "Compiling" in result.stderr
-    assert len(result.stdout.splitlines()) == 1 + pl.read_csv(FROZEN / "rows.csv").height

@@ -22,7 +22,7 @@ from textstack.features.text import SPACE, texts
 from textstack.members.linear.blend import Blend
 from textstack.members.linear.scorer import LinearScorer
 from textstack.model.model import Model
-from textstack.stacking.head import Head
+from textstack.stacking.head import PREVIOUS_STEP, Head
 
 MEASURES_OF_A_DATE = 4
 """As in `measure_names`: the date itself, then its weekday, month and hour."""
@@ -48,8 +48,10 @@ class LinearForm:
                 return None
             weights = dict(zip(step.members, step.weights, strict=True))
             # The first step weighs each member. A later one weighs the step before it.
-            shares = {name: share * weights["stack" if number else name] for name, share in shares.items()}
-            bias = bias * weights.get("stack", 0) + step.bias
+            shares = {
+                name: share * weights[PREVIOUS_STEP if number else name] for name, share in shares.items()
+            }
+            bias = bias * weights.get(PREVIOUS_STEP, 0) + step.bias
         terms = defaultdict(list)
         for name, share in shares.items():
             scorer = model.scorers[name]

@@ -58,6 +58,8 @@ class Model(Stored):
         require_array("shares", self.shares, np.floating, len(task.classes))
         require(len(self.sweep.names) == task.width, "a sweep for each score")
         require(len(self.confidences.names) == 1, "one sweep of confidences")
+        for scorer in self.scorers.values():
+            scorer.check_reads(())
         for head in self.heads.values():
             require(head.decision.task == task, "one task in all heads")
             require(set(head.members) <= self.scorers.keys(), "a scorer for each member that a head reads")

@@ -1,6 +1,5 @@
 """The families of wide features, and those of them that need no label."""
 
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -46,8 +45,6 @@ _SVD_ROWS, _SVD_COLUMNS = 50_000, 30_000
 """The sample of rows and the commonest words that the SVD sees. They bound its time and its saved size."""
 _SVD_ITERATIONS = 4
 """More make the random SVD more exact, and each is another pass over the sample."""
-_LARGEST_IDF = 50
-"""No table has the rows to reach it."""
 _GRAM_CHARACTERS = 3
 _GRAM_ROWS, _GRAM_COLUMNS = 3, 10_000
 """The fewest rows that an n-gram needs, and the most n-grams. Rarer ones cost time, and seldom split."""
@@ -60,33 +57,20 @@ class Projection(Stored):
     column: str
     vocabulary: Vocabulary
     components: np.ndarray
-    """float32 `[words, components]`"""
+    """float32 `[words, width]`"""
+    width: int
+    """Saved too, because with one component fewer the trees would read later columns in others' places."""
 
     def check(self) -> None:
-        require_array("components", self.components, np.float32, self.vocabulary.width, None)
-        require(self.width <= _COMPONENTS, f"at most {_COMPONENTS} components")
-        # With one component too few, the trees would read every later column in the place of another.
-        fewest = min(_COMPONENTS, self.vocabulary.width, _fewest_rows(self.vocabulary))
-        require(self.width == 0 or self.width >= fewest, f"at least {fewest} components")
+        require_array("components", self.components, np.float32, self.vocabulary.width, self.width)
 
     def check_use(self, layout: Layout) -> None:
         layout.require_texts(self.column)
         self.vocabulary.check_use(layout)
 
-    @property
-    def width(self) -> int:
-        return self.components.shape[1]
-
     def block(self, features: Features) -> NamedColumns:
         names = [f"{self.column}: SVD {number + 1}" for number in range(self.width)]
         return names, features.get(_project, self)
-
-
-def _fewest_rows(vocabulary: Vocabulary) -> int:
-    """The table had at least this many rows: a word's IDF is 1 + log((1 + rows) / (1 + its own rows))."""
-    idf = max((float(block.idf.max(initial=1)) for block in vocabulary.blocks), default=1.0)
-    require(idf < _LARGEST_IDF, f"an IDF below {_LARGEST_IDF}")
-    return int((1 + MIN_ROWS) * math.exp(idf - 1)) - 1
 
 
 def _project(features: Features, projection: Projection) -> np.ndarray:
@@ -100,13 +84,13 @@ def _learn_projection(features: Features, column: str) -> Projection:
     sample = np.random.default_rng(0).permutation(len(features))[:_SVD_ROWS]
     matrix = features.get(tfidf, vocabulary)[sample].to_scipy()
     if not matrix.nnz:
-        return Projection(column, vocabulary, np.zeros((vocabulary.width, 0), np.float32))
+        return Projection(column, vocabulary, np.zeros((vocabulary.width, 0), np.float32), 0)
     # A tree's threshold would turn the last bit of a threaded sum into a different result.
     with one_blas_thread():
         _, _, directions = randomized_svd(
             matrix, min(_COMPONENTS, *matrix.shape), n_iter=_SVD_ITERATIONS, random_state=0
         )
-    return Projection(column, vocabulary, directions.T.astype(np.float32, order="C"))
+    return Projection(column, vocabulary, directions.T.astype(np.float32, order="C"), len(directions))
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,6 +9,9 @@ from textstack.base.stored import Inconsistent, Stored, require
 from textstack.model.format.annotations import field_types, matches
 from textstack.model.format.types import TYPES, Fields, UnknownType, tag_of
 
+_MOST_USES = 20_000_000
+"""A shared object's parts count at each use, since nested sharing could double the work without end."""
+
 
 def pack(value: Any) -> tuple[Any, dict[str, np.ndarray]]:
     """An array is named by its path, such as `/scorers/chars-nb/levels`. What is shared is kept once."""
@@ -51,8 +54,11 @@ def pack(value: Any) -> tuple[Any, dict[str, np.ndarray]]:
 def unpack(tree: Any, arrays: dict[str, np.ndarray]) -> Any:
     """The inverse of `pack`. It builds only the classes in `TYPES`."""
     built: dict[int, Any] = {}
+    sizes: dict[int, int] = {}
+    uses = 0
 
     def visit(item: Any) -> Any:
+        nonlocal uses
         match item:
             case list():
                 return [visit(entry) for entry in item]
@@ -61,6 +67,8 @@ def unpack(tree: Any, arrays: dict[str, np.ndarray]) -> Any:
             case {"$bytes": name}:
                 return arrays[name].tobytes()
             case {"$same": number}:
+                uses += sizes[number]
+                require(uses <= _MOST_USES, f"at most {_MOST_USES:,} uses of objects")
                 return built[number]
             case {"$dict": entries}:
                 return {key: visit(entry) for key, entry in entries.items()}
@@ -69,7 +77,9 @@ def unpack(tree: Any, arrays: dict[str, np.ndarray]) -> Any:
             case {"$float": text}:
                 return float(text)
             case {"$type": tag, "$version": version, "$id": number, **fields}:
+                before, uses = uses, uses + 1
                 built[number] = _build(tag, version, {str(key): visit(each) for key, each in fields.items()})
+                sizes[number] = uses - before
                 return built[number]
         return item
 

@@ -28,6 +28,10 @@ class StoredType:
         return getattr(import_module(f"textstack.{module}"), name)
 
 
+def _with_width(svd: Fields) -> Fields:
+    return svd | {"width": svd["components"].shape[-1]}
+
+
 TYPES = {
     "schema": StoredType("schema.columns:Schema"),
     "column": StoredType("schema.columns:Column"),
@@ -52,7 +56,7 @@ TYPES = {
     "vocabulary-block": StoredType("features.sparse.matrix:Block"),
     "vocabulary": StoredType("features.sparse.matrix:Vocabulary"),
     "wide-columns": StoredType("features.tabular.wide:WideColumns"),
-    "svd": StoredType("features.tabular.wide:Projection"),
+    "svd": StoredType("features.tabular.wide:Projection", (_with_width,)),
     "category-codes": StoredType("features.tabular.wide:Codes"),
     "embedding": StoredType("features.dense.embeddings:Embedding"),
     "word-table": StoredType("features.dense.vectors:WordTable"),
