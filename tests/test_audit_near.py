@@ -6,11 +6,11 @@ import numpy as np
 import polars as pl
 import pytest
 
-from textstack.audit import near
 from textstack.audit.repeats import conflicts
 from textstack.features.store import Features, Layout
 from textstack.tasks.binary import Binary
 from textstack.tasks.multilabel import Multilabel
+from textstack.validation import near
 
 
 def near_repeats(originals=None, **columns):

@@ -175,10 +175,10 @@ def test_an_occlusion_weight_is_what_the_row_loses():
 def test_occlusion_finds_a_word_in_a_long_text_at_a_bounded_cost(monkeypatch):
     classifier, _ = trained("binary")
     words = np.random.default_rng(0).choice(made_up.FILLER, 1500).tolist()
-    scored, probabilities = [], Model.probabilities
+    scored, probabilities = [], Model.probabilities_of
     monkeypatch.setattr(
         Model,
-        "probabilities",
+        "probabilities_of",
         lambda m, rows, *rest: scored.append(len(rows)) or probabilities(m, rows, *rest),
     )
     [found] = classifier.explain(" ".join([*words[:900], "crimson", *words[900:]]), "red", method="occlusion")

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from textstack import TextstackError
 from textstack.validation import folds
+from textstack.validation.repeats import repeat_groups
 
 
 def apart(cv, groups):
@@ -32,7 +33,7 @@ def test_folds_are_stratified_even_with_large_groups():
 
 def test_empty_texts_and_a_huge_group_are_not_groups():
     fingerprints = np.array([0] * 8 + [7] * 50 + [9] * 3 + list(range(100, 139)), np.uint64)
-    assert sorted(np.unique(folds.repeat_groups(fingerprints), return_counts=True)[1])[-2:] == [1, 3]
+    assert sorted(np.unique(repeat_groups(fingerprints), return_counts=True)[1])[-2:] == [1, 3]
 
 
 def test_user_groups_and_repeats_are_joined():

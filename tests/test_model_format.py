@@ -219,6 +219,6 @@ def test_with_any_index_a_model_is_refused_or_predicts(folder):
     for tree, arrays in extreme_edits(*pack(model)):
         edited = opened(tree, arrays)
         refused += edited is None
-        for found in edited.probabilities_of(prepared, list(edited.heads)) if edited else ():
+        for found in edited.probabilities_of(prepared, list(edited.heads.values())) if edited else ():
             assert found.shape == (prepared.height, model.task.width)
     assert refused

@@ -14,7 +14,6 @@ from sklearn import metrics
 from textstack import TextClassifier
 from textstack.report import figures, out_of_fold, phrases, render, slices
 from textstack.report.out_of_fold import OutOfFold
-from textstack.report.verdict import verdict
 
 
 def trained(table, **options):
@@ -63,7 +62,7 @@ def test_the_interval_is_as_wide_as_a_plain_bootstrap(classes, metric):
     final, random = run.stack.final, np.random.default_rng(0)
     draws = (random.integers(0, 700, 700) for _ in range(80))
     scores = [reference(metric, run.labels[d], final.probabilities[d], final.predicted[d]) for d in draws]
-    found = verdict(OutOfFold(run))
+    found = run.scores.verdict
     assert found.low < found.score < found.high
     assert found.high - found.low == pytest.approx(2 * 1.96 * np.std(scores), rel=0.25)
     assert found.finding == "better"
@@ -72,7 +71,7 @@ def test_the_interval_is_as_wide_as_a_plain_bootstrap(classes, metric):
 @pytest.mark.parametrize("copies", ["texts", "splits", "groups"])
 def test_copies_of_rows_do_not_narrow_the_interval(copies):
     table = made_up.reviews(200, noise=0.4).drop("id")
-    once = verdict(OutOfFold(trained(table, metric="accuracy")))
+    once = trained(table, metric="accuracy").scores.verdict
     if copies == "splits":
         run = trained(table, metric="accuracy", repeats=12, holdout=0.5)
     elif copies == "texts":
@@ -81,12 +80,12 @@ def test_copies_of_rows_do_not_narrow_the_interval(copies):
         numbered = table.with_row_index("who")
         variants = [numbered.with_columns(pl.col("text") + " " + "z" * n) for n in range(1, 6)]
         run = trained(pl.concat(variants), metric="accuracy", group="who")
-    again = verdict(OutOfFold(run))
+    again = run.scores.verdict
     assert again.high - again.low > 0.7 * (once.high - once.low)
 
 
 def test_a_perfect_score_on_few_rows_is_not_certain():
-    found = verdict(OutOfFold(trained(made_up.reviews(60, noise=0), metric="accuracy")))
+    found = trained(made_up.reviews(60, noise=0), metric="accuracy").scores.verdict
     assert (found.score, found.low) == (1, pytest.approx(0.95))
 
 
@@ -94,7 +93,7 @@ def test_a_perfect_score_on_few_rows_is_not_certain():
 def test_a_model_of_noise_is_not_called_better(metric):
     labels = np.random.default_rng(1).choice(["common", "rare"], 400, p=[0.7, 0.3])
     run = trained(made_up.reviews(400).with_columns(label=labels), metric=metric)
-    found = verdict(OutOfFold(run))
+    found = run.scores.verdict
     assert found.finding != "better"
     always = np.zeros(400, int), np.full((400, 1), run.labels.mean())
     assert found.guesses[0].label == "common"
@@ -106,7 +105,7 @@ def test_guessing_with_several_labels(metric):
     run = trained(made_up.tagged(), metric=metric, label_separator="|")
     commonest = np.zeros_like(run.labels)
     commonest[:, run.labels.sum(axis=0).argmax()] = 1
-    guesses = verdict(OutOfFold(run)).guesses
+    guesses = run.scores.verdict.guesses
     assert guesses[0].score == pytest.approx(reference(metric, run.labels, None, commonest))
     constant = [np.tile([(bits >> at) & 1 for at in range(4)], (200, 1)) for bits in range(16)]
     assert guesses[-1].score == pytest.approx(max(reference(metric, run.labels, None, c) for c in constant))
@@ -213,7 +212,7 @@ def test_a_large_part_is_scored_on_a_sample(monkeypatch):
     run = trained(made_up.reviews(600, noise=0.3), metric="auc")
     monkeypatch.setattr(out_of_fold, "MOST_ENTRIES", 300)
     sampled = OutOfFold(run).score(np.arange(600), "auc")
-    assert 0 < abs(sampled - run.stack.final.score) < 0.06
+    assert 0 < abs(sampled - run.scores.final.value) < 0.06
 
 
 @pytest.mark.parametrize(

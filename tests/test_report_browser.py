@@ -51,7 +51,7 @@ def test_the_slider_and_the_curves_match_scikit_learn(browse, tmp_path, positive
 
     with browse(saved(classifier, tmp_path)) as page:
         assert page.inner_text("#score") == f"{classifier.cv_score_:.3f}"
-        tuned = expected(classifier.model_.decision().thresholds[0])
+        tuned = expected(classifier.model_.head().decision.thresholds[0])
         assert counts(page) == tuned
         slide(page, "threshold", "0.15")
         assert counts(page) == expected(0.15) != tuned
@@ -73,7 +73,7 @@ def test_each_of_several_labels_has_its_own_threshold(browse, tmp_path):
     with browse(saved(classifier, tmp_path)) as page:
         assert sum(counts(page)) == 4 * 200
         page.select_option("#series", label="red")
-        given = oof["p_red"] >= classifier.model_.decision().describe()["thresholds"]["red"]
+        given = oof["p_red"] >= classifier.model_.head().decision.describe()["thresholds"]["red"]
         assert (
             counts(page) == metrics.confusion_matrix(oof["label"].str.contains("red"), given).ravel().tolist()
         )

@@ -58,7 +58,7 @@ def test_every_lane_equals_liblinear(scaled):
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("scaling", ["idf", "nb"])
-def test_a_splits_validation_labels_do_not_reach_its_scores(scaling, kind, monkeypatch):
+def test_a_splits_validation_labels_do_not_reach_its_scores(scaling, kind):
     job, member = toy_job(kind), svm.Linear("words", scaling, c=0.5)
     rows = job.cv.splits[1].validation_rows
     labels = job.labels.copy()
@@ -69,10 +69,6 @@ def test_a_splits_validation_labels_do_not_reach_its_scores(scaling, kind, monke
         moved = np.abs(member.fit(replace(job, labels=labels)).oof_scores - member.fit(job).oof_scores)
         return moved[rows].max(), np.delete(moved, rows, axis=0).max()
 
-    # A row is skipped only when all lanes are near their optimum, so another lane can cause one more step.
-    own, others = changes()
-    assert own < others / 10
-    monkeypatch.setattr(svm, "_TOLERANCE", 0.0)
     own, others = changes()
     assert own == 0 < others
 

@@ -113,8 +113,8 @@ def test_missing_values_new_categories_and_other_columns_at_prediction():
     )
     assert np.isfinite(fitted.predict_proba(odd)).all()
     assert fitted.predict_proba(new.clear()).shape == (0, 2)
-    with pytest.raises(TextstackError, match='No column "price"'):
-        fitted.predict(new.drop("price"))
+    with pytest.raises(TextstackError, match='No column "text"'):
+        fitted.predict(new.drop("text"))
 
 
 @pytest.mark.parametrize("options", [{"group": "batch"}, {"fold_column": "batch"}])

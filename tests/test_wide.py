@@ -166,7 +166,9 @@ def test_the_stacker_stops_early_without_its_validation_labels(kind):
     assert np.array_equal(first.oof_scores[rows], second.oof_scores[rows])
 
 
-def test_the_stacker_predicts_when_its_blend_reads_no_member():
+def test_the_stacker_predicts_when_its_blend_reads_no_member(monkeypatch):
+    """Release 0.1.0 saved such models: it had no tie-break."""
+    monkeypatch.setattr("textstack.members.linear.blend._TIE_BREAK", 0)
     job = toy_job()
     job = job.reading({"backwards": (1 - 2 * job.labels).astype(np.float32)[:, None]})
     scorer = TreeStacker().fit(job).scorer

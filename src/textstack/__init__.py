@@ -4,10 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
-__all__ = ["Model", "TextClassifier", "TextstackError", "explain", "load"]
+__all__ = ["Model", "TextClassifier", "TextstackError", "TextstackWarning", "explain", "load"]
 
 if TYPE_CHECKING:
-    from textstack.base.errors import TextstackError
+    from textstack.base.errors import TextstackError, TextstackWarning
     from textstack.classifier import TextClassifier
     from textstack.explanations import explain
     from textstack.model.model import Model, load
@@ -17,6 +17,7 @@ _HOMES = {
     "load": "model.model",
     "TextClassifier": "classifier",
     "TextstackError": "base.errors",
+    "TextstackWarning": "base.errors",
     "explain": "explanations",
 }
 

@@ -9,6 +9,7 @@ import polars as pl
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from textstack.audit.alarms import warn_of_findings
 from textstack.base.errors import TextstackError
 from textstack.base.options import Options
 from textstack.base.placement import workers_for
@@ -24,7 +25,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     """Cross-validates several models on a table of text, stacks them and tunes the decision.
 
     The parameters are the options of `textstack train`, with underscores: see docs/options.md.
-    After `fit`: `model_`, `classes_`, `cv_score_`, `member_scores_`, `columns_` and `warnings_`.
+    After `fit`: `model_`, `classes_`, `cv_score_`, `cv_interval_`, `beats_guessing_`, `member_scores_`,
+    `columns_` and `warnings_`.
     """
 
     def __init__(
@@ -83,9 +85,12 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         with workers_for(options.threads, options.cluster, reporter) as workers:
             dataset = make_dataset(frame, label, options, reporter)
             self.run_ = train(dataset, options, reporter, workers, deadline)
+        warn_of_findings(self.run_, None, reporter)
         self.model_ = self.run_.model
         self.classes_ = self.model_.classes_
         self.cv_score_ = self.model_.facts["cv_score"]
+        self.cv_interval_ = self.model_.facts["cv_interval"]
+        self.beats_guessing_ = self.model_.facts["beats_guessing"]
         self.member_scores_ = {name: facts["score"] for name, facts in self.model_.facts["members"].items()}
         self.columns_ = self.model_.columns
         self.warnings_ = reporter.warnings
@@ -100,7 +105,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         """Labels by the tuned rule, in the form of `y`: a 0/1 matrix, lists or joined text if it was."""
         model = self._fitted()
         if self._indicators:
-            return model.decision().apply(model.probabilities(model.prepare(X))).astype(np.int64)
+            return model.answer_table(X).predicted.astype(np.int64)
         return model.predict(X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

@@ -7,6 +7,7 @@ from textstack.audit.drift import sampled, shifts
 from textstack.audit.repeats import conflicts, repeated
 from textstack.audit.spelling import misspellings
 from textstack.base.errors import listed
+from textstack.base.progress import Reporter
 from textstack.features.store import Layout
 from textstack.training.dataset import Dataset
 from textstack.training.run import Run
@@ -26,6 +27,15 @@ _OVERLAP_ROWS = 10_000
 """The samples for the two checks. More rows would show smaller effects, and slow every training."""
 _SHOWN = 5
 """The most cases of one kind that are spelt out, so that they do not bury the other warnings."""
+
+
+def warn_of_findings(run: Run, test: pl.DataFrame | None, reporter: Reporter) -> None:
+    try:
+        findings = serious(run, test)
+    except Exception as error:  # A fault in a check must not cost the trained model.
+        findings = [f"The checks on the data could not be run: {error!r}."]
+    for finding in findings:
+        reporter.warn(finding)
 
 
 def serious(run: Run, test: pl.DataFrame | None) -> list[str]:

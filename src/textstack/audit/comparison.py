@@ -16,8 +16,8 @@ from textstack.tasks.binary import Binary
 from textstack.tasks.metrics import auc
 from textstack.tasks.protocol import Task
 from textstack.training.dataset import Dataset
-from textstack.validation.folds import k_fold, repeat_groups
-from textstack.validation.repeats import text_fingerprints
+from textstack.validation.folds import k_fold
+from textstack.validation.repeats import repeat_groups, text_fingerprints
 
 _SAMPLE_ROWS = 20_000
 """Of each table. More would show smaller shifts, and take longer."""

@@ -7,7 +7,6 @@ import polars as pl
 
 from textstack.audit.comparison import Drift, compare
 from textstack.audit.label_issues import LabelIssues, find_label_issues
-from textstack.audit.near import near_repeats
 from textstack.audit.repeats import Conflicts, conflicts, first_rows
 from textstack.audit.spelling import Misspelling, misspellings
 from textstack.base.options import Options
@@ -20,6 +19,7 @@ from textstack.schema.frames import lined_up
 from textstack.training.dataset import Dataset, make_dataset, read_further, read_labelled
 from textstack.training.run import Run
 from textstack.training.train import train
+from textstack.validation.near import near_repeats
 from textstack.validation.repeats import text_fingerprints
 
 

@@ -12,6 +12,10 @@ class TextstackError(ValueError):
     """A mistake in the input. The message names the cause and the fix."""
 
 
+class TextstackWarning(UserWarning):
+    """Something about the rows to predict that the user may need to act on."""
+
+
 def listed(names: Iterable[object], most: int = 20) -> str:
     """The names joined by commas, cut short after `most`."""
     items = [str(name) for name in names]

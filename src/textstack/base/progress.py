@@ -1,11 +1,17 @@
 """How the core tells a front end what it is doing, and how long it may go on."""
 
 import math
+import sys
 import time
+import traceback
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
+
+from textstack.base.errors import TextstackWarning
 
 
 class Reporter:
@@ -38,6 +44,19 @@ class Reporter:
     def __reduce__(self) -> tuple[Any, ...]:
         """Work on another machine has no display: it returns what it has to say."""
         return Reporter, ()
+
+
+class PythonWarnings(Reporter):
+    """For a call that returns only an array, and so has nowhere else to put its warnings."""
+
+    def show(self, message: str, warning: bool) -> None:
+        if warning:
+            # The warning points at the user's line, however deep in textstack it arose.
+            frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+            ours = takewhile(
+                lambda frame: frame.f_globals.get("__name__", "").startswith("textstack."), frames
+            )
+            warnings.warn(message, TextstackWarning, stacklevel=1 + len(list(ours)))
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,6 @@ def evaluate(
     sheet: shared.Sheet = None,
 ) -> None:
     """Score a model on a labelled table."""
-    from textstack.base.errors import listed
     from textstack.cli.display import Display, class_table, print_json, table_lines
     from textstack.io.options import ReadOptions
     from textstack.io.read import read_table
@@ -30,17 +29,19 @@ def evaluate(
     frame = read_table(data, reading, [name, *loaded.schema.features], display)
     labels = frame.get_column(find_column(name, frame.columns, data))
     with compile_notice(display):
-        result = loaded.evaluate_prepared(loaded.prepare(frame, data, display), labels, member)
-    if result["unlabelled"]:
-        display.warn(f"{result['unlabelled']:,} rows have no label, and are not scored.")
-    if result["unseen"]:
-        unseen = listed((f'"{name}" ({rows:,})' for name, rows in result["unseen"].items()), 10)
-        display.warn(f"The model has never seen these classes, so it cannot predict them: {unseen}.")
+        result = loaded.evaluate_table(frame, labels, member, display, data)
     if as_json:
-        print_json({**result, "warnings": display.warnings})
+        print_json(result)
         return
     print(class_table(result["classes"]), end="\n\n")
     print(table_lines(["metric", "score"], list(result["scores"].items())), end="\n\n")
-    score = "undefined" if result["score"] is None else f"{result['score']:.4f}"
-    expected = loaded.facts["cv_score"]
-    print(f"{result['metric']} on {result['rows']:,} rows: {score} (cross-validated: {expected:.4f})")
+    score, expected = _figure(result["score"]), _figure(loaded.facts["cv_score"])
+    print(f"{result['metric']} on {result['rows']:,} rows: {score} (cross-validated: {expected})")
+    if result["seen_in_training"]:
+        new = result["new_rows"]
+        others = f" On the other {new['rows']:,}: {_figure(new['score'])}" if new["rows"] else ""
+        print(f"The model was trained on {result['seen_in_training']:,} of these rows.{others}")
+
+
+def _figure(score: float | None) -> str:
+    return "undefined" if score is None else f"{score:.4f}"

@@ -49,6 +49,7 @@ def predict(
     from textstack.cli.display import Display, table_lines
     from textstack.io.options import ReadOptions
     from textstack.kernels.compile import compile_notice
+    from textstack.model.answers import Rule
     from textstack.model.model import load
     from textstack.model.predictions import Predictor, Wanted
     from textstack.model.streaming import predict_file
@@ -61,16 +62,14 @@ def predict(
         confidence=confidence,
         top=top,
         abstain=abstain,
-        threshold=threshold,
-        min_precision=min_precision,
-        min_recall=min_recall,
+        rule=Rule(threshold, min_precision, min_recall),
     )
     predictor = Predictor(loaded, wanted, "standard input" if data == "-" else data)
     reading = ReadOptions.from_flags(no_header, encoding, separator, no_quotes, sheet)
     with compile_notice(display), workers_for(threads, cluster, display) as workers:
         rows, counts = predict_file(predictor, data, out, like, reading, display, workers)
 
-    rule = predictor.decision.describe()
+    rule = loaded.decisions(member, wanted.rule)[0].describe()
     if "threshold" in rule and (min_precision or min_recall):
         display.note(f"The threshold is {rule['threshold']:g}.")
     shown = np.argsort(-counts, kind="stable")[:_SHOWN_CLASSES]
@@ -79,6 +78,6 @@ def predict(
         for c in shown
     ]
     display.note(table_lines(["class", "rows", "share", "in training"], lines))
-    if abstain is not None:
-        display.note(f"Rows with a confidence below {predictor.least_confidence:g} have no label.")
+    if least := predictor.least_confidences[0]:
+        display.note(f"Rows with a confidence below {least:g} have no label.")
     display.note(f"Predicted {rows:,} rows" + (f" into {out}." if out else "."))

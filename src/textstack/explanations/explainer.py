@@ -94,7 +94,7 @@ class Explainer:
 
     def _occluded(self, features: Features, row: int, of: int, score: float) -> tuple[Part, ...]:
         def lost(rows: pl.DataFrame) -> np.ndarray:
-            return score - self.model.task.log_odds(self.model.probabilities(rows, self.member), of)
+            return score - self.model.task.log_odds(self.model.probabilities_of(rows, [self.head])[0], of)
 
         occlusion = Occlusion(features.frame.slice(row, 1), lost)
         weights = occlusion.columns(stand_ins(self.model))

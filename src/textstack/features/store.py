@@ -47,6 +47,10 @@ class Layout(Stored):
     pairs: tuple[Pair, ...] = ()
 
     @property
+    def columns(self) -> tuple[str, ...]:
+        return self.texts + self.others
+
+    @property
     def others(self) -> tuple[str, ...]:
         """The columns that are not text."""
         return self.categories + self.numbers + self.dates

@@ -112,6 +112,16 @@ def maximum(_: Any, left: Any, right: Any) -> Any:
 
 
 @intrinsic
+def where_above(_: Any, left: Any, right: Any, value: Any) -> Any:
+    """`value` in each lane where `left > right`, and 0 in the others."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *arguments[:2]), arguments[2], _VECTOR(None))
+
+    return _LANES(_LANES, _LANES, _LANES), build
+
+
+@intrinsic
 def above(_: Any, left: Any, right: Any) -> Any:
     """An integer with a bit for each lane where `left > right`."""
 

@@ -133,9 +133,9 @@ class Member:
         """The cost of `fit`, if the member can tell better than a trial on a sample of rows would."""
         return None
 
-    def text_only(self, layout: Layout) -> bool:
-        """Whether the member reads nothing but the text columns."""
-        return True
+    def reads_columns(self, layout: Layout) -> set[str]:
+        """The columns on which its scores may depend. A fallback uses members that do without some."""
+        return set(layout.texts)
 
     def search_space(self) -> dict[str, tuple[float, float]]:
         """Settings worth tuning, as (low, high) on a log scale. Integer bounds mean an integer setting."""

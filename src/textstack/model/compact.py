@@ -10,14 +10,15 @@ from textstack.stacking.head import STACK
 
 
 def compact(model: Model) -> Model:
-    """Without the members that the stack does not read, and without any head but the stack's."""
+    """With only the stack, its fallbacks and the members that they read, and no hashes of training texts."""
     head = model.head()
-    scorers = {name: model.scorers[name] for name in head.members}
+    needed = [name for each in (head, *(each.head for each in model.fallbacks)) for name in each.members]
+    scorers = {name: model.scorers[name] for name in needed}
     members = {
         name: {key: model.facts["members"][name][key] for key in ("score", "spread")} for name in scorers
     }
     facts = model.facts | {"members": members, "combiners": {}}
-    return replace(model, scorers=scorers, heads={STACK: head}, facts=facts)
+    return replace(model, scorers=scorers, heads={STACK: head}, facts=facts, seen=None)
 
 
 def export_model(source: Path, out: Path) -> int:

@@ -1,7 +1,8 @@
 """A trained classifier. It needs neither scikit-learn nor LightGBM to predict."""
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -10,18 +11,23 @@ import numpy as np
 import polars as pl
 
 from textstack.base.errors import TextstackError, unknown
-from textstack.base.progress import Reporter
+from textstack.base.progress import PythonWarnings, Reporter
 from textstack.base.stored import Stored, require, require_array
 from textstack.base.workers import Workers
 from textstack.features.store import Features, Layout
 from textstack.members.protocol import Scorer
+from textstack.model.answers import TUNED, Answers, Rule
+from textstack.model.evaluation import evaluation
+from textstack.model.fallbacks import Fallback, choose_heads
 from textstack.model.format import folder as model_folder
+from textstack.model.profile import Profile
+from textstack.model.seen import SeenTexts
+from textstack.model.surprises import Surprises
 from textstack.schema.columns import FEATURE_ROLES, Schema
 from textstack.schema.frames import as_frame, as_labels, find_column
 from textstack.stacking.head import STACK, Head
 from textstack.tasks.protocol import Decision, Task
 from textstack.tasks.sweep import Sweep
-from textstack.tasks.thresholds import ThresholdDecision
 
 _BATCH_BYTES = 4_000_000
 """Texts are scored this much at a time, so that memory does not grow with the table."""
@@ -47,6 +53,11 @@ class Model(Stored):
     confidences: Sweep
     facts: dict[str, Any]
     """What training found: scores, times, importance and library versions."""
+    fallbacks: tuple[Fallback, ...]
+    """Each reads fewer columns than the one before."""
+    profile: Profile
+    seen: SeenTexts | None
+    """None in an exported model."""
 
     def check(self) -> None:
         task, layout = self.task, self.layout
@@ -60,17 +71,26 @@ class Model(Stored):
         require(len(self.confidences.names) == 1, "one sweep of confidences")
         for scorer in self.scorers.values():
             scorer.check_reads(())
-        for head in self.heads.values():
+        self.profile.check_use(layout)
+        layout.require_texts(*(self.seen.columns if self.seen else ()))
+        read = set(layout.columns)
+        for fallback in self.fallbacks:
+            require(set() < set(fallback.columns) < read, "fewer columns in each fallback")
+            read = set(fallback.columns)
+        heads = [*self.heads.values(), *(fallback.head for fallback in self.fallbacks)]
+        for head in heads:
             require(head.decision.task == task, "one task in all heads")
             require(set(head.members) <= self.scorers.keys(), "a scorer for each member that a head reads")
         for scorer in [
             *self.scorers.values(),
-            *(step for head in self.heads.values() for step in head.steps),
+            *(step for head in heads for step in head.steps),
         ]:
             scorer.check_use(layout, task.width)
 
     def __repr__(self) -> str:
-        score = f"{self.metric} {self.facts['cv_score']:.4f}"
+        score = (
+            "no score" if self.facts["cv_score"] is None else f"{self.metric} {self.facts['cv_score']:.4f}"
+        )
         return f"<textstack.Model of {self.task.label!r}: {len(self.classes)} classes, {score}>"
 
     @property
@@ -90,12 +110,11 @@ class Model(Stored):
 
     def predict_proba(self, X: Any, member: str | None = None) -> np.ndarray:
         """float64 `[rows, classes]`. Rows sum to 1, except for multi-label."""
-        return self.task.per_class(self.probabilities(self.prepare(X), member))
+        return self.task.per_class(self.answer_table(X, member).probabilities)
 
     def predict(self, X: Any, member: str | None = None, **rule: float | None) -> np.ndarray:
-        """Each row's label or labels, in the form that they had in training. `rule` is as for `decision`."""
-        predicted = self.decision(member, **rule).apply(self.probabilities(self.prepare(X), member))
-        return self.task.decode_array(predicted)
+        """Each row's label or labels, in the form that they had in training. `rule` is as for `Rule`."""
+        return self.task.decode_array(self.answer_table(X, member, Rule(**rule)).predicted)
 
     def evaluate(self, X: Any, y: Any = None, member: str | None = None) -> dict[str, Any]:
         """Scores on labelled rows. Without `y`, the label is the column of `X` that has its training name."""
@@ -103,18 +122,15 @@ class Model(Stored):
         labels = frame.get_column(find_column(self.task.label, frame.columns)) if y is None else as_labels(y)
         if len(labels) != frame.height:
             raise TextstackError(f"There are {frame.height:,} rows but {len(labels):,} labels.")
-        return self.evaluate_prepared(self.prepare(frame), labels, member)
+        return self.evaluate_table(frame, labels, member, Reporter())
 
-    def evaluate_prepared(
-        self, prepared: pl.DataFrame, labels: pl.Series, member: str | None
+    def evaluate_table(
+        self, frame: pl.DataFrame, labels: pl.Series, member: str | None, reporter: Reporter, where: str = ""
     ) -> dict[str, Any]:
-        probabilities = self.probabilities(prepared, member)
-        return self.task.evaluation(
-            self.metric,
-            self.task.encode(labels),
-            probabilities,
-            self.decision(member).apply(probabilities),
-        )
+        answers = self.answer_table(frame, member, reporter=reporter, where=where)
+        features = Features(self.completed(answers.prepared), self.layout)
+        seen = None if self.seen is None else self.seen.among(features)
+        return evaluation(self.task, self.metric, self.task.encode(labels), answers, seen, reporter)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the model whole or not at all. Only an earlier model is ever replaced."""
@@ -132,6 +148,7 @@ class Model(Stored):
             "pairs": [vars(pair) for pair in self.layout.pairs],
             "metric": self.metric,
             "decision": self.heads[STACK].decision.describe(),
+            "fallbacks": [fallback.describe() for fallback in self.fallbacks],
             **self.facts,
         }
 
@@ -140,50 +157,99 @@ class Model(Stored):
             raise unknown("member", str(member), self.heads, "this model")
         return self.heads[member or STACK]
 
-    def decision(
-        self,
-        member: str | None = None,
-        threshold: float | None = None,
-        min_precision: float | None = None,
-        min_recall: float | None = None,
-    ) -> Decision:
-        """The tuned rule, or one with this threshold, or the best one at this precision or recall."""
-        tuned = self.head(member).decision
-        asked = [value for value in (threshold, min_precision, min_recall) if value is not None]
-        if not asked:
-            return tuned
-        if len(asked) > 1:
-            raise TextstackError("Give only one of --threshold, --min-precision and --min-recall.")
-        if not isinstance(tuned, ThresholdDecision):
-            raise TextstackError(
-                f"A threshold needs a binary or multi-label model, and this one has {len(self.classes)} "
-                "classes. To answer only where it is sure, use --abstain."
-            )
-        if threshold is not None:
-            if not 0 <= threshold <= 1:
-                raise TextstackError(f"A threshold is a probability from 0 to 1, not {threshold}.")
-            return replace(tuned, thresholds=np.full(self.task.width, threshold))
+    def decisions(self, member: str | None = None, rule: Rule = TUNED) -> list[Decision]:
+        """The rule for the stack or the member, then for each of its fallbacks."""
         if member not in (None, STACK):
-            raise TextstackError(
-                "Precision and recall were measured for the stack. With --member, use --threshold."
-            )
-        return replace(tuned, thresholds=self.sweep.best_at(precision=min_precision, recall=min_recall))
+            return [rule.apply_to(self.head(member).decision, None)]
+        own = rule.apply_to(self.head().decision, self.sweep)
+        return [
+            own,
+            *(rule.apply_to(each.head.decision, each.sweep, strict=False) for each in self.fallbacks),
+        ]
 
     def prepare(self, X: Any, where: str = "", reporter: Reporter | None = None) -> pl.DataFrame:
-        """The feature columns, read as in training."""
-        return self.schema.prepare(as_frame(X), where, reporter)
+        """The feature columns, read as in training. A side column that `X` lacks is left out."""
+        return self.schema.prepare(as_frame(X), where, reporter, optional=self.side_columns)
 
-    def probabilities(
-        self, prepared: pl.DataFrame, member: str | None = None, workers: Workers | None = None
-    ) -> np.ndarray:
-        """float64 `[rows, width]` probabilities for prepared rows."""
-        return self.probabilities_of(prepared, [member or STACK], workers)[0]
+    @cached_property
+    def side_columns(self) -> tuple[str, ...]:
+        """Those that a fallback can do without."""
+        needed = self.fallbacks[-1].columns if self.fallbacks else self.layout.columns
+        return tuple(name for name in self.layout.columns if name not in needed)
+
+    def completed(self, prepared: pl.DataFrame) -> pl.DataFrame:
+        """With an empty column for each one that was left out."""
+        if prepared.width == len(self.layout.columns):
+            return prepared
+        return self.schema.with_empty_columns(prepared)
+
+    def choose_heads(self, prepared: pl.DataFrame, member: str | None = None) -> np.ndarray:
+        """For each row, 0 for the stack or the member, or the number from 1 of the fallback that it needs."""
+        if member in (None, STACK):
+            return choose_heads(
+                prepared, self.layout, self.profile, [each.columns for each in self.fallbacks]
+            )
+        if absent := [name for name in self.layout.columns if name not in prepared]:
+            raise TextstackError(
+                f'The table has no column "{absent[0]}". Drop --member: the stack can do without.'
+            )
+        return np.zeros(prepared.height, np.int64)
+
+    def numbered_head(self, number: int, member: str | None = None) -> Head:
+        """The head that a number from `choose_heads` stands for."""
+        return self.fallbacks[number - 1].head if number else self.head(member)
+
+    def answer(
+        self,
+        prepared: pl.DataFrame,
+        member: str | None = None,
+        rule: Rule = TUNED,
+        workers: Workers | None = None,
+    ) -> Answers:
+        """Each prepared row's probabilities and labels, from the head that suits it."""
+        decisions, heads = self.decisions(member, rule), self.choose_heads(prepared, member)
+        complete = self.completed(prepared)
+        if not heads.any():
+            (probabilities,) = self.probabilities_of(complete, [self.head(member)], workers)
+            return Answers(prepared, probabilities, decisions[0].apply(probabilities), heads)
+        probabilities = np.zeros((prepared.height, self.task.width))
+        predicted = decisions[0].apply(probabilities)
+        for number in np.unique(heads).tolist():
+            rows = np.flatnonzero(heads == number)
+            (probabilities[rows],) = self.probabilities_of(
+                complete[rows], [self.numbered_head(number)], workers
+            )
+            predicted[rows] = decisions[number].apply(probabilities[rows])
+        return Answers(prepared, probabilities, predicted, heads)
+
+    def answer_table(
+        self,
+        X: Any,
+        member: str | None = None,
+        rule: Rule = TUNED,
+        reporter: Reporter | None = None,
+        where: str = "",
+        workers: Workers | None = None,
+    ) -> Answers:
+        """`answer` for a whole table as the user gave it. Without a reporter, warnings are Python's."""
+        frame, reporter = as_frame(X), reporter or PythonWarnings()
+        answers = self.answer(self.prepare(frame, where, reporter), member, rule, workers)
+        self.warn_of(self.surprises(frame, answers), reporter)
+        return answers
+
+    def surprises(self, frame: pl.DataFrame, answers: Answers) -> Surprises:
+        return Surprises.of(frame, answers.prepared, self.layout, self.profile, answers.heads)
+
+    def warn_of(self, surprises: Surprises, reporter: Reporter) -> None:
+        for warning in surprises.warnings(
+            self.layout, self.profile, self.fallbacks, self.metric, self.facts["cv_score"]
+        ):
+            reporter.warn(warning)
 
     def probabilities_of(
-        self, prepared: pl.DataFrame, members: list[str], workers: Workers | None = None
+        self, prepared: pl.DataFrame, heads: list[Head], workers: Workers | None = None
     ) -> list[np.ndarray]:
-        """`probabilities` for several heads, scoring each member once."""
-        heads = [self.head(member) for member in members]
+        """float64 `[rows, width]` from each head, for rows with every column. Each member is scored once."""
         needed = dict.fromkeys(name for head in heads for name in head.members)
         workers = workers or Workers()
         found = []

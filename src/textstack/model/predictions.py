@@ -9,10 +9,12 @@ import polars as pl
 from textstack.base.errors import TextstackError
 from textstack.base.progress import Reporter
 from textstack.base.workers import Workers
+from textstack.model.answers import TUNED, Rule
 from textstack.model.model import Model
+from textstack.model.surprises import Surprises
 from textstack.schema.frames import distinct_names, loose
 from textstack.stacking.head import STACK
-from textstack.tasks.protocol import Decision, Task
+from textstack.tasks.protocol import Task
 
 
 @dataclass(frozen=True)
@@ -25,9 +27,7 @@ class Wanted:
     confidence: bool = False
     top: int = 0
     abstain: float | None = None
-    threshold: float | None = None
-    min_precision: float | None = None
-    min_recall: float | None = None
+    rule: Rule = TUNED
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,24 +41,23 @@ class Predictor:
     def __post_init__(self) -> None:
         if self.wanted.top < 0:
             raise TextstackError(f"--top is a number of classes, not {self.wanted.top}.")
-        _ = self.decision, self.least_confidence
+        self.model.decisions(self.wanted.member, self.wanted.rule)
+        _ = self.least_confidences
 
     @cached_property
-    def decision(self) -> Decision:
-        wanted = self.wanted
-        return self.model.decision(wanted.member, wanted.threshold, wanted.min_precision, wanted.min_recall)
-
-    @cached_property
-    def least_confidence(self) -> float:
-        """The confidence below which a row gets no label."""
-        wanted = self.wanted
+    def least_confidences(self) -> np.ndarray:
+        """For the stack and each fallback, the confidence below which a row gets no label."""
+        model, wanted = self.model, self.wanted
         if wanted.abstain is None:
-            return 0.0
-        if wanted.member not in (None, STACK) or self.decision is not self.model.head().decision:
+            return np.zeros(1 + len(model.fallbacks))
+        if wanted.member not in (None, STACK) or wanted.rule != TUNED:
             raise TextstackError(
                 "--abstain was measured for the stack's own rule. Drop --member and the threshold."
             )
-        return float(self.model.confidences.best_at(precision=wanted.abstain)[0])
+        others = [
+            each.confidences.best_at(precision=wanted.abstain, strict=False) for each in model.fallbacks
+        ]
+        return np.concatenate([model.confidences.best_at(precision=wanted.abstain), *others])
 
     def free_text(self, predictions: pl.DataFrame) -> list[str]:
         """The columns that `--keep` copied, other than the id."""
@@ -69,15 +68,15 @@ class Predictor:
 
     def batch(
         self, frame: pl.DataFrame, reporter: Reporter | None = None, workers: Workers | None = None
-    ) -> tuple[pl.DataFrame, np.ndarray]:
-        """One row for each row of `frame`, and how many were given each class."""
+    ) -> tuple[pl.DataFrame, np.ndarray, Surprises]:
+        """One row for each row of `frame`, how many were given each class, and what to warn of."""
         model, wanted, task = self.model, self.wanted, self.model.task
-        probabilities = model.probabilities(
-            model.prepare(frame, self.where, reporter), wanted.member, workers
+        answers = model.answer(
+            model.prepare(frame, self.where, reporter), wanted.member, wanted.rule, workers
         )
-        predicted = self.decision.apply(probabilities)
+        probabilities, predicted = answers.probabilities, answers.predicted
         sure = task.confidence(predicted, probabilities)
-        answered = sure >= self.least_confidence
+        answered = sure >= self.least_confidences[answers.heads]
         labels = task.decode(predicted)
         columns = [labels if answered.all() else labels.alias("").scatter(np.flatnonzero(~answered), None)]
         columns[0] = columns[0].alias(task.label)
@@ -90,7 +89,7 @@ class Predictor:
         ids = model.schema.ids(frame)
         given = frame.get_columns() if wanted.keep else [] if ids is None else [ids]
         counts = task.per_class(task.truth(predicted[answered])).sum(axis=0, dtype=np.int64)
-        return table(given, columns), counts
+        return table(given, columns), counts, model.surprises(frame, answers)
 
 
 def probability_columns(task: Task, probabilities: np.ndarray, prefix: str = "") -> list[pl.Series]:

@@ -19,6 +19,7 @@ from textstack.io.submission import check_like, ids_for, like
 from textstack.io.write import write_table
 from textstack.model.model import Model
 from textstack.model.predictions import Predictor
+from textstack.model.surprises import Surprises
 
 _CELLS_AT_ONCE = 2_000_000
 
@@ -49,6 +50,7 @@ def predict_file(
         predictor = replace(predictor, wanted=replace(wanted, proba=True))
     counts = np.zeros(len(model.classes), np.int64)
 
+    surprises = Surprises()
     ids: list[pl.Series | None] = []
 
     def frames() -> Iterator[pl.DataFrame]:
@@ -59,13 +61,15 @@ def predict_file(
 
     def predicted() -> Iterator[pl.DataFrame]:
         with reporter.task("Predicting", 0) if out else nullcontext():
-            for predictions, given, warnings in workers.stream(
+            for predictions, given, found, warnings in workers.stream(
                 _batch, (predictor, reporter, workers), frames()
             ):
                 for warning in warnings:
                     reporter.warn(warning)
                 counts[:] += given
+                surprises.add(found)
                 yield predictions
+        model.warn_of(surprises, reporter)
 
     parts = predicted()
     first = next(parts)
@@ -80,7 +84,7 @@ def predict_file(
 
 def _batch(
     shared: tuple[Predictor, Reporter, Workers], frame: pl.DataFrame
-) -> tuple[pl.DataFrame, np.ndarray, list[str]]:
+) -> tuple[pl.DataFrame, np.ndarray, Surprises, list[str]]:
     """With the warnings so far, because on a cluster nobody sees the reporter."""
     predictor, reporter, workers = shared
     return *predictor.batch(frame, reporter, workers), list(reporter.warnings)

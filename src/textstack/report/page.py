@@ -14,7 +14,6 @@ from textstack.base.cache import cache_folder
 from textstack.report import figures, slices
 from textstack.report.out_of_fold import METRIC_NAMES, OutOfFold
 from textstack.report.phrases import telling_phrases
-from textstack.report.verdict import verdict
 from textstack.training.run import Run
 
 _HERE = Path(__file__).parent
@@ -24,7 +23,7 @@ def render(run: Run) -> str:
     """The whole page. The same run gives the same text."""
     oof, model = OutOfFold(run), run.model
     with one_blas_thread():
-        judged, confusion = verdict(oof), figures.confusion(oof)
+        judged, confusion = run.scores.verdict, figures.confusion(oof)
     return _template().render(
         run=run,
         facts=model.facts,

@@ -1,5 +1,6 @@
 """Each column's role and spelling, as found in training, and the preparing of new rows by them."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -9,7 +10,7 @@ from textstack.base.errors import TextstackError
 from textstack.base.progress import Reporter
 from textstack.base.stored import Stored, require
 from textstack.schema import values
-from textstack.schema.frames import BARE_COLUMN, find_column, lined_up
+from textstack.schema.frames import BARE_COLUMN, find_column, lined_up, loose
 
 Role = Literal["text", "category", "number", "date", "id", "ignored"]
 FEATURE_ROLES = ("text", "category", "number", "date")
@@ -95,22 +96,56 @@ class Schema(Stored):
         except TextstackError:
             return None
 
-    def prepare(self, frame: pl.DataFrame, where: str = "", reporter: Reporter | None = None) -> pl.DataFrame:
-        """The feature columns of `frame`, under their training names and in the types of their roles."""
+    def prepare(
+        self,
+        frame: pl.DataFrame,
+        where: str = "",
+        reporter: Reporter | None = None,
+        optional: Collection[str] = (),
+    ) -> pl.DataFrame:
+        """The feature columns of `frame`, under their training names and in the types of their roles.
+
+        An `optional` one that it lacks is left out.
+        """
         wanted = [column for column in self.columns if column.role in FEATURE_ROLES]
         frame = lined_up(frame, list(self.roles))
-        names = frame.columns
-        single = len(wanted) == 1 and len(names) == 1
+        sources = _sources([column.name for column in wanted], frame.columns, optional, where)
         prepared = []
         for column in wanted:
-            # A lone column without a name of its own, here or in training, needs no name to match.
-            bare = single and (names[0] in (BARE_COLUMN, "1") or column.name == BARE_COLUMN)
-            given = frame.get_column(names[0] if bare else _needed(column.name, names, where))
-            read = column.read(given)
-            if reporter and column.role in ("number", "date") and read.null_count() > given.null_count():
-                _report_unread(column, given, read, reporter)
-            prepared.append(read.alias(column.name))
+            if column.name in sources:
+                given = frame.get_column(sources[column.name])
+                read = column.read(given)
+                if reporter and column.role in ("number", "date") and read.null_count() > given.null_count():
+                    _report_unread(column, given, read, reporter)
+                prepared.append(read.alias(column.name))
         return pl.DataFrame(prepared)
+
+    def with_empty_columns(self, prepared: pl.DataFrame) -> pl.DataFrame:
+        """`prepared` with the feature columns that it lacks, as if their cells were empty."""
+        empty = pl.repeat(None, prepared.height, dtype=pl.String, eager=True)
+        return pl.DataFrame(
+            [
+                prepared.get_column(column.name)
+                if column.name in prepared
+                else column.read(empty).alias(column.name)
+                for column in self.columns
+                if column.role in FEATURE_ROLES
+            ]
+        )
+
+
+def _sources(wanted: list[str], names: list[str], optional: Collection[str], where: str) -> dict[str, str]:
+    """For each wanted column that a table has, its name there."""
+    needed = [name for name in wanted if name not in optional]
+    # A lone column without a name of its own, here or in training, needs no name to match.
+    if (
+        len(needed) == len(names) == 1
+        and names[0] not in optional
+        and (names[0] in (BARE_COLUMN, "1") or wanted == [BARE_COLUMN])
+    ):
+        return {needed[0]: names[0]}
+    present = {loose(name) for name in names} if optional else set()
+    return {name: _needed(name, names, where) for name in wanted if name in needed or loose(name) in present}
 
 
 def _needed(name: str, names: list[str], where: str) -> str:
@@ -122,8 +157,7 @@ def _needed(name: str, names: list[str], where: str) -> str:
         else:
             otherwise = f'train again with --ignore "{name}"'
         raise TextstackError(
-            f"{error} The model was trained with that column: add it (its cells may be empty), "
-            f"or {otherwise}."
+            f"{error} The model needs that column: give it with its values, or {otherwise}."
         ) from None
 
 

@@ -43,7 +43,7 @@ _UNSPACED = ((0x0E00, 0x109F, 6), (0x1780, 0x17FF, 6), (0x3040, 0x30FF, 4), (0x3
 """(first, last code point, characters to a word) in Thai to Myanmar, Khmer, kana, and the Han blocks."""
 
 
-class _Profile:
+class _ColumnValues:
     """What is known of a column's values. Each figure is worked out only if a rule asks for it."""
 
     def __init__(self, column: pl.Series) -> None:
@@ -119,7 +119,7 @@ def infer_schema(
     reporter = reporter or Reporter()
     given: dict[Role, Iterable[str]] = {"text": text, "category": category, "number": number, "date": date}
     chosen = _chosen(given | {"ignored": ignore, "id": () if id is None else [id]}, frame.columns)
-    profiles = {column.name: _Profile(column) for column in frame.iter_columns()}
+    profiles = {column.name: _ColumnValues(column) for column in frame.iter_columns()}
     test = None if test is None else lined_up(test, frame.columns)
     columns, lost_texts = [], []
     for name, profile in profiles.items():
@@ -157,7 +157,7 @@ def infer_schema(
 
 def sort_key(column: pl.Series, reporter: Reporter | None = None) -> np.ndarray:
     """A column of dates or numbers as Float64 that sorts in their order."""
-    profile = _Profile(column)
+    profile = _ColumnValues(column)
     if profile.are_dates:
         # A wrong guess at the order of day and month would scramble the rows, so dates are left to refuse.
         parser = Column(column.name, "date")
@@ -185,7 +185,7 @@ def _chosen(given: dict[Role, Iterable[str]], columns: list[str]) -> dict[str, R
     return chosen
 
 
-def _guess(profile: _Profile) -> tuple[Role, str]:
+def _guess(profile: _ColumnValues) -> tuple[Role, str]:
     filled = len(profile.cells)
     if not filled:
         return "ignored", "empty"
@@ -220,14 +220,14 @@ def _guess(profile: _Profile) -> tuple[Role, str]:
     return "text", "short texts that vary"
 
 
-def _is_named_id(profile: _Profile, says: str | None) -> bool:
+def _is_named_id(profile: _ColumnValues, says: str | None) -> bool:
     if says in ("id", "row id") and profile.variety > _VARIED:
         return True
     # Rows may repeat with their ids. But a few words under "id" are more likely codes of something.
     return says == "row id" and (profile.mostly(values.number) or are_keys(profile.sample))
 
 
-def _numeric_role(profile: _Profile, says: str | None) -> tuple[Role, str]:
+def _numeric_role(profile: _ColumnValues, says: str | None) -> tuple[Role, str]:
     if all(cell.isdecimal() for cell in profile.present):
         padded = any(len(cell) > 2 and cell[0] == "0" for cell in profile.present)
         may_be_id = profile.variety > _MOSTLY and says not in ("time", "quantity")
@@ -244,10 +244,10 @@ def _missing_from_test(name: str, test: pl.DataFrame, width: int) -> str | None:
         column = test.get_column(find_column(name, test.columns))
     except TextstackError:
         return None if width == 1 and test.columns == [BARE_COLUMN] else "absent from the test file"
-    return "empty in the test file" if test.height and not _Profile(column).sample else None
+    return "empty in the test file" if test.height and not _ColumnValues(column).sample else None
 
 
-def _with_text(columns: list[Column], profiles: dict[str, _Profile]) -> list[Column]:
+def _with_text(columns: list[Column], profiles: dict[str, _ColumnValues]) -> list[Column]:
     """A table brought to a text classifier has a text, even if it is one word long or often repeats."""
     if any(column.role == "text" for column in columns):
         return columns
@@ -266,7 +266,7 @@ def _with_text(columns: list[Column], profiles: dict[str, _Profile]) -> list[Col
     return [replace(c, role="text", reason="the most like text") if c.name in names else c for c in columns]
 
 
-def _with_spelling(column: Column, profile: _Profile, reporter: Reporter) -> Column:
+def _with_spelling(column: Column, profile: _ColumnValues, reporter: Reporter) -> Column:
     """Settle how the column writes what could be read two ways."""
     if column.role not in ("number", "date") or not (profile.dtype == pl.String or column.chosen):
         return column
@@ -295,7 +295,7 @@ def _with_spelling(column: Column, profile: _Profile, reporter: Reporter) -> Col
     return column
 
 
-def _main_id(columns: list[Column], profiles: dict[str, _Profile]) -> str | None:
+def _main_id(columns: list[Column], profiles: dict[str, _ColumnValues]) -> str | None:
     def rank(column: Column) -> tuple[bool, bool, bool, float]:
         says = name_says(column.name)
         return column.chosen, says == "row id", says == "id", profiles[column.name].variety

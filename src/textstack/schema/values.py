@@ -288,3 +288,11 @@ def _counted_days(cell: str) -> float | None:
         if unit.low <= count <= unit.high:
             return count / unit.per_day - unit.days_before_1970
     return None
+
+
+def value_codes(column: pl.Series, never: str = "") -> tuple[list[str], np.ndarray]:
+    """A column's distinct values in order, and each row's position among them: -1 if missing or `never`."""
+    cells = each(as_text(column), category, pl.String)
+    names = sorted(set(cells.unique().to_list()) - {"", never}, key=lambda name: (number(name) or 0, name))
+    positions = {name: position for position, name in enumerate(names)}
+    return names, each(cells, lambda cell: positions.get(cell, -1), pl.Int64).to_numpy()

@@ -43,8 +43,8 @@ def _prepared(model: Model, body: bytes) -> pl.DataFrame | TextstackError:
 
 
 def _scored(model: Model, prepared: pl.DataFrame) -> list[dict[str, Any]]:
-    probabilities = model.probabilities(prepared)
-    labels = model.task.decode(model.decision().apply(probabilities)).to_list()
+    answers = model.answer(prepared)
+    probabilities, labels = answers.probabilities, model.task.decode(answers.predicted).to_list()
     return [
         {"label": label, "probabilities": dict(zip(model.task.classes, row, strict=True))}
         for label, row in zip(labels, model.task.per_class(probabilities).tolist(), strict=True)

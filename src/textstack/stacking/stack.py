@@ -1,7 +1,6 @@
 """Calibrate the members, combine them and choose. Each choice is made again without the scored fold."""
 
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from textstack.base.progress import Deadline, OutOfTime
 from textstack.members.linear.blend import LinearStacker, Unchanged
 from textstack.members.protocol import FitResult, Job, Member, Unsuited, check_member, second_level
 from textstack.stacking.head import PREVIOUS_STEP, Head
+from textstack.stacking.outcomes import Columns, Outcome, Stack
 
 _SECONDS_TO_START = 0.2
 """A combiner cannot be interrupted in its first steps, so it is not started with less time than this."""
@@ -16,58 +16,28 @@ _LOSS_DECIMALS = 3
 """Summed losses that agree to this many decimals tie, so that rounding errors do not choose."""
 
 
-@dataclass(frozen=True, eq=False)
-class Outcome:
-    """A head and its cross-fitted results, one for each scored entry."""
-
-    head: Head
-    probabilities: np.ndarray
-    predicted: np.ndarray
-    losses: np.ndarray
-    score: float
-    spread: float
-    """The standard deviation of the score over the folds."""
-    importance: dict[str, float] = field(default_factory=dict)
-    details: dict[str, Any] = field(default_factory=dict)
-
-
-@dataclass(frozen=True, eq=False)
-class Stack:
-    rows: np.ndarray
-    """The row of each entry that every member scored."""
-    folds: np.ndarray
-    """The split of each such entry."""
-    members: dict[str, Outcome]
-    combiners: dict[str, Outcome]
-    chosen: str
-    """The member or combiner that ships."""
-    final: Outcome
-    """Its head is the chosen one's. Its results are those of each fold's own choice."""
-    text_only: Outcome | None
-    """The best of the members that read only text, and their blend, if other members read more."""
-
-
 def build_stack(
     job: Job,
     fitted: dict[str, FitResult],
     combiners: dict[str, Member],
     forced: bool,
-    text_members: list[str],
+    fallback_members: dict[Columns, list[str]],
 ) -> Stack:
-    """With `forced`, the one combiner ships even if a single member is better."""
+    """With `forced`, the one combiner ships even if a single member is better.
+
+    `fallback_members` names, for some sets of columns, the members that read no other column.
+    """
     scored = np.logical_and.reduce([~np.isnan(member.oof_scores[:, 0]) for member in fitted.values()])
     entries = None if scored.all() else np.flatnonzero(scored)
     second = second_level(job, {name: member.oof_scores for name, member in fitted.items()}, entries)
-    folds = job.cv.folds[scored]
-    judge = _Judge(second, folds)
+    judge = _Judge(second)
 
     linear = LinearStacker()
     runs: list[tuple[Member, list[str]]] = [
         (Unchanged() if member.calibrated else linear, [name]) for name, member in fitted.items()
     ]
-    with_columns = 0 < len(text_members) < len(fitted) and bool(job.features.layout.others)
-    if with_columns:
-        runs.append((linear, text_members))
+    blended = {columns: names for columns, names in fallback_members.items() if len(names) > 1}
+    runs += [(linear, names) for names in blended.values()]
     # A light combiner of one member would only calibrate it again.
     useful = {
         name: combiner
@@ -79,7 +49,7 @@ def build_stack(
     # The longest runs are last in the list, so they start first.
     outcomes = reversed(job.workers.each(lambda run: judge.run(*run), reversed(runs)))
     members = {name: next(outcomes) for name in fitted}
-    text_blend = next(outcomes) if with_columns else None
+    blends = {columns: next(outcomes) for columns in blended}
     combined = {name: next(outcomes) for name in light}
     for name in [name for name in useful if name not in light]:
         try:
@@ -92,20 +62,30 @@ def build_stack(
             )
 
     chosen, final = judge.choose(combined if forced and combined else members | combined)
-    text_only = None
-    if text_blend is not None:
-        _, best_of_text = judge.choose({name: members[name] for name in text_members} | {"": text_blend})
-        text_only = final if chosen in text_members else best_of_text
-    return Stack(job.cv.rows[scored], folds, members, combined, chosen, final, text_only)
+    fallbacks = {}
+    for columns, names in fallback_members.items():
+        candidates = {"": blends[columns]} if columns in blends else {}
+        fallbacks[columns] = judge.choose(candidates | {name: members[name] for name in names})[1]
+    return Stack(
+        rows=job.cv.rows[scored],
+        folds=job.cv.folds[scored],
+        recurring=job.cv.recurring[scored],
+        fair=judge.fair,
+        members=members,
+        combiners=combined,
+        chosen=chosen,
+        final=final,
+        fallbacks=fallbacks,
+    )
 
 
 class _Judge:
-    """Cross-fits and scores combiners on one second-level job."""
+    """Cross-fits and compares combiners on one second-level job."""
 
-    def __init__(self, job: Job, folds: np.ndarray) -> None:
+    def __init__(self, job: Job) -> None:
         self.job = job
         self.splits = job.cv.splits
-        self.folds = [np.flatnonzero(folds == fold) for fold in np.unique(folds)]
+        self.fair = np.ones(len(job.labels), bool) if job.coverage is None else job.coverage.fair
 
     def run(self, combiner: Member, names: list[str]) -> Outcome:
         job = self.job
@@ -126,14 +106,11 @@ class _Judge:
             for rule, split in zip(split_decisions, self.splits, strict=True)
         ]
         predicted = job.cv.gather(parts)
-        score, spread = self._score_and_spread(probabilities, predicted)
         return Outcome(
             head=Head(first.scorer.reads(names), tuple(steps), decision),
             probabilities=probabilities,
             predicted=predicted,
             losses=job.task.losses(job.labels, probabilities),
-            score=score,
-            spread=spread,
             importance=first.importance,
             details=first.details,
         )
@@ -141,10 +118,13 @@ class _Judge:
     def choose(self, candidates: dict[str, Outcome]) -> tuple[str, Outcome]:
         """By log loss, which ranks close candidates with less noise than F1 does. Ties go to the first."""
 
+        # A row whose class its split never saw would favour the candidate that is least sure of anything.
+        fair_losses = {name: outcome.losses * self.fair for name, outcome in candidates.items()}
+
         def best(rows: np.ndarray | slice) -> str:
             return min(
                 candidates,
-                key=lambda name: round(candidates[name].losses[rows].sum(dtype=np.float64), _LOSS_DECIMALS),
+                key=lambda name: round(fair_losses[name][rows].sum(dtype=np.float64), _LOSS_DECIMALS),
             )
 
         name = best(slice(None))
@@ -155,27 +135,14 @@ class _Judge:
         probabilities = self._each_from_its_split([pick.probabilities for pick in picks])
         predicted = self._each_from_its_split([pick.predicted for pick in picks])
         losses = self._each_from_its_split([pick.losses for pick in picks])
-        score, spread = self._score_and_spread(probabilities, predicted)
         return name, replace(
             chosen,
             probabilities=probabilities,
             predicted=predicted,
             losses=losses,
-            score=score,
-            spread=spread,
         )
 
     def _each_from_its_split(self, arrays: list[np.ndarray]) -> np.ndarray:
         """Given an array of all entries for each split, each entry's value in that of its own split."""
         parts = [array[split.validation_rows] for array, split in zip(arrays, self.splits, strict=True)]
         return self.job.cv.gather(parts)
-
-    def _score_and_spread(self, probabilities: np.ndarray, predicted: np.ndarray) -> tuple[float, float]:
-        job = self.job
-
-        def score(rows: np.ndarray | slice) -> float:
-            return job.task.score(job.metric, job.labels[rows], probabilities[rows], predicted[rows])
-
-        known = [value for value in map(score, self.folds) if not np.isnan(value)]
-        spread = float(np.std(known, ddof=1)) if len(known) > 1 else 0.0
-        return score(slice(None)), spread

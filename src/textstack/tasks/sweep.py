@@ -67,10 +67,12 @@ class Sweep(Stored):
         }
         return pl.DataFrame(keys | {name: values.ravel() for name, values in columns.items()})
 
-    def best_at(self, *, precision: float | None = None, recall: float | None = None) -> np.ndarray:
+    def best_at(
+        self, *, precision: float | None = None, recall: float | None = None, strict: bool = True
+    ) -> np.ndarray:
         """For each name, the threshold with the best recall at this precision, or the reverse.
 
-        Infinite where no threshold reaches it; an error if that is so for all.
+        Infinite where no threshold reaches it; if `strict`, an error if that is so for all.
         """
         counts = self.counts
         what, wanted = ("precision", precision) if precision is not None else ("recall", recall)
@@ -80,7 +82,7 @@ class Sweep(Stored):
             (counts.precision, counts.recall) if what == "precision" else (counts.recall, counts.precision)
         )
         allowed = bound >= wanted
-        if not allowed.any():
+        if strict and not allowed.any():
             raise TextstackError(
                 f"No threshold reached a {what} of {wanted:g} on the out-of-fold rows. "
                 f"The highest was {bound.max():.3f}: ask for less."

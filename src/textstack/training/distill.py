@@ -13,17 +13,13 @@ from textstack.members.catalog import build_members
 from textstack.members.linear.scorer import LinearScorer, merged
 from textstack.members.linear.svm import Linear
 from textstack.members.protocol import FitResult, Job, Member
-from textstack.stacking.stack import build_stack
 from textstack.tasks.protocol import Decision
 from textstack.training.dataset import Dataset, read_further
-from textstack.training.plan import Runner
 from textstack.training.presets import linear_members
-from textstack.validation.folds import k_fold
+from textstack.training.recipe import Recipe, inner_job
 from textstack.validation.repeats import text_fingerprints
 from textstack.validation.splits import CrossValidation, Split
 
-_TEACHER_FOLDS = 4
-"""Each split has a teacher with this many folds of its own. More give it more train rows, and cost time."""
 _STUDENT_TIME = 0.5
 """The time kept for the students under a limit, as a share of one teacher's."""
 
@@ -43,8 +39,8 @@ class Student(Member):
     teacher: TeacherLabels = field(repr=False)
     light = True
 
-    def text_only(self, layout: Layout) -> bool:
-        return self.linear.text_only(layout)
+    def reads_columns(self, layout: Layout) -> set[str]:
+        return self.linear.reads_columns(layout)
 
     def fit(self, job: Job) -> FitResult:
         teacher = self.teacher
@@ -61,9 +57,7 @@ class Student(Member):
         return FitResult(job.cv.gather([fit.oof_scores for fit in fits]), scorer)
 
 
-def students(
-    job: Job, dataset: Dataset, options: Options, teachers: dict[str, Member], combiners: dict[str, Member]
-) -> dict[str, Member]:
+def students(job: Job, dataset: Dataset, options: Options, teachers: Recipe) -> dict[str, Member]:
     """Train a teacher on each split's train rows, and return the members that learn from its labels."""
     path = str(options.distill)
     frame = read_further(path, options, dataset.schema.features, job.reporter)
@@ -83,7 +77,7 @@ def students(
         deadline = Deadline.after(job.deadline.left / (len(job.cv.splits) - number + _STUDENT_TIME))
         job.reporter.note(f"Teacher {number + 1} of {len(job.cv.splits)}.")
         probabilities, decision = _train_teacher(
-            replace(job, deadline=deadline), both, split.train_rows, teachers, combiners, options
+            replace(job, deadline=deadline), both, split.train_rows, teachers
         )
         splits.append(replace(split, train_rows=np.concatenate([split.train_rows, new])))
         pseudo_labels = plain.apply(probabilities[count:]).astype(job.labels.dtype)
@@ -102,18 +96,9 @@ def students(
     return {name: Student(member, teacher) for name, member in linear.items() if isinstance(member, Linear)}
 
 
-def _train_teacher(
-    job: Job,
-    both: Features,
-    rows: np.ndarray,
-    members: dict[str, Member],
-    combiners: dict[str, Member],
-    options: Options,
-) -> tuple[np.ndarray, Decision]:
+def _train_teacher(job: Job, both: Features, rows: np.ndarray, recipe: Recipe) -> tuple[np.ndarray, Decision]:
     """The probabilities for all of `both`, and the rule, of a stack trained on `rows` alone."""
-    cv = k_fold(job.task.strata(job.labels[rows]), job.cv.groups[rows], _TEACHER_FOLDS, job.seed)
-    own = replace(job, features=both.take(rows), labels=job.labels[rows], cv=cv)
-    fitted = Runner(own, members).run()
-    head = build_stack(own, fitted, combiners, options.combiner != "auto", []).final.head
+    fitted, stack = recipe.fit(replace(inner_job(replace(job, features=both), rows), reporter=job.reporter))
+    head = stack.final.head
     scores = {name: fitted[name].scorer.scores(both) for name in head.members}
     return head.probabilities(both, scores), head.decision

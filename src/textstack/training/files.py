@@ -20,7 +20,6 @@ from textstack.io.write import write_table
 from textstack.model.format.folder import check_destination
 from textstack.model.predictions import Predictor, Wanted, probability_columns, table
 from textstack.schema.frames import distinct_names
-from textstack.stacking.head import STACK
 from textstack.training.dataset import Dataset, make_dataset, read_further, read_labelled
 from textstack.training.presets import choose_members
 from textstack.training.run import Run
@@ -113,10 +112,9 @@ def _predict_test(
     model, task = run.model, run.model.task
     ids, members = model.schema.ids(test), list(model.scorers)
     with reporter.task("Predicting the test file", 0):
-        prepared = model.prepare(test, str(run.options.test), reporter)
-        probabilities, *by_member = model.probabilities_of(prepared, [STACK, *members], workers)
-    label = task.decode(model.decision().apply(probabilities))
-    predicted = [label, *probability_columns(task, probabilities)]
+        answers = model.answer_table(test, reporter=reporter, where=str(run.options.test), workers=workers)
+        by_member = model.probabilities_of(answers.prepared, [model.head(name) for name in members], workers)
+    predicted = [task.decode(answers.predicted), *probability_columns(task, answers.probabilities)]
     given = [] if ids is None else [ids]
     if sample is None:
         predictions = table(given, predicted)
@@ -139,7 +137,11 @@ def _predict_unlabelled(
         return
     rows = np.setdiff1d(np.arange(dataset.frame.height), dataset.rows)
     predictor = Predictor(run.model, Wanted(proba=True, keep=True, confidence=True))
-    predictions = predictor.batch(dataset.frame[rows], reporter, workers)[0].get_columns()
+    batch, _, surprises = predictor.batch(dataset.frame[rows], reporter, workers)
+    if surprises.total_row is not None:
+        surprises.total_row = int(rows[surprises.total_row])
+    run.model.warn_of(surprises, reporter)
+    predictions = batch.get_columns()
     row_name = distinct_names([*(column.name for column in predictions), "row"])[-1]
     numbered = pl.DataFrame([pl.Series(row_name, rows), *predictions])
     write_table([numbered], draft / "unlabelled.csv", predictor.free_text(numbered))

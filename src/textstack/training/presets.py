@@ -3,6 +3,7 @@
 from typing import Any
 
 from textstack.base.options import Options
+from textstack.features.main_text import main_texts
 from textstack.features.store import Features, Layout, Pair
 from textstack.members.catalog import build_members
 from textstack.members.protocol import Member
@@ -19,6 +20,8 @@ _MOST_COLUMN_MEMBERS = 4
 _MOST_FOREST_ROWS = 20_000
 _MOST_FOREST_CHARACTERS = 2_000_000
 """Fully grown trees take more than linear time."""
+_FEW_ROWS = 200
+"""In a smaller table most telling words occur once, so the linear members keep even those."""
 _TRIALS_IN_BEST = 12
 """For tuning the combiner. More search further, at up to three fits each for every split."""
 _LONGER_CHARS = {"name": "chars-nb", "longest": 6}
@@ -41,15 +44,24 @@ def linear_members(layout: Layout, task: Task) -> list[str]:
     return names
 
 
+def _reading_only(texts: tuple[str, ...]) -> dict[str, Any]:
+    """A member that does without the other texts."""
+    return {"name": f"chars-nb:{'+'.join(texts)}", "kind": "chars-nb", "columns": list(texts), "parts": []}
+
+
+def _with_rare_ngrams(member: str | dict[str, Any]) -> str | dict[str, Any]:
+    settings = {"name": member} if isinstance(member, str) else member
+    reads_ngrams = settings.get("kind", settings["name"]).startswith(("chars-", "words-"))
+    return {**settings, "min_rows": 1} if reads_ngrams else member
+
+
 def _column_members(layout: Layout, task: Task) -> list[Any]:
     """With several texts, members that each read one of them, or one comparison of a pair."""
     if len(layout.texts) < 2 or task.width > _MANY_CLASSES:
         return []
     alike = {name for pair in layout.pairs if pair.symmetric for name in (pair.first, pair.second)}
     alone = [name for name in layout.texts if name not in alike][:_MOST_COLUMN_MEMBERS]
-    members: list[Any] = [
-        {"name": f"chars-nb:{name}", "kind": "chars-nb", "columns": [name], "parts": []} for name in alone
-    ]
+    members: list[Any] = [_reading_only((name,)) for name in alone]
     if any(not pair.uneven for pair in layout.pairs):
         members += ["pair-changes", "pair-overlap", "pair-masks"]
     return members
@@ -88,6 +100,11 @@ def preset_members(options: Options, features: Features, task: Task) -> list[Any
         if layout.texts:
             names.append("sequence")
         names += _trees(features, task)
+    main = features.learn(main_texts)
+    if len(main) < len(layout.texts) and (fallback := _reading_only(main)) not in names:
+        names.append(fallback)
+    if len(features) < _FEW_ROWS:
+        names = [_with_rare_ngrams(name) for name in names]
     if layout.texts and (options.preset in ("deep", "best") or options.encoder):
         names.append("encoder")
     if layout.texts and options.preset == "best":

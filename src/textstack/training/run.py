@@ -15,9 +15,10 @@ from textstack.io.write import write_table
 from textstack.model.format import folder as model_folder
 from textstack.model.model import Model
 from textstack.model.predictions import probability_columns, table
-from textstack.stacking.stack import Stack
+from textstack.stacking.outcomes import Stack
 from textstack.tasks.metrics import Counts
 from textstack.training.dataset import Dataset
+from textstack.training.scores import Scores
 
 _CELLS_AT_ONCE = 1 << 21
 """Probabilities in a batch of `oof.csv`. Larger batches are written with fewer calls, in more memory."""
@@ -30,6 +31,7 @@ class Run:
     dataset: Dataset
     stack: Stack
     """Its `rows` count among the labelled rows: `dataset.rows[stack.rows]` are rows of the user's table."""
+    scores: Scores
     fold_names: list[str]
     log: list[str]
     warnings: list[str]
@@ -68,7 +70,8 @@ class Run:
             "classes": model.classes,
             "columns": {**model.columns, model.task.label: "label"},
             "metric": model.metric,
-            **{key: facts[key] for key in ("cv_score", "cv_spread", "text_only_score", "chosen")},
+            **{key: facts[key] for key in (*self.scores.facts(), "text_only_score", "chosen")},
+            "fallbacks": [fallback.describe() for fallback in model.fallbacks],
             "members": {name: each["score"] for name, each in facts["members"].items()},
             "combiners": {name: each["score"] for name, each in facts["combiners"].items()},
             "decision": model.head().decision.describe(),

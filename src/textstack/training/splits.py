@@ -1,18 +1,20 @@
 """The validation that the options ask for."""
 
+from dataclasses import dataclass
+
 import numpy as np
-import polars as pl
 
 from textstack.base.errors import TextstackError, listed
 from textstack.base.options import Options
 from textstack.base.progress import Reporter
 from textstack.features.store import Features
+from textstack.members.protocol import Job
 from textstack.schema.roles import sort_key
-from textstack.schema.values import as_text, category, each, number
+from textstack.schema.values import value_codes
 from textstack.training.dataset import Dataset
 from textstack.validation import folds
-from textstack.validation.coverage import find_coverage
-from textstack.validation.repeats import text_fingerprints
+from textstack.validation.coverage import Coverage, find_coverage
+from textstack.validation.repeats import Repeats, find_repeats
 from textstack.validation.splits import CrossValidation
 
 _HOLDOUT = 0.3
@@ -25,69 +27,75 @@ _DOMINANT_GROUP = 0.5
 """A group with more of the rows than this outweighs all the other folds together."""
 
 
-def make_validation(
-    dataset: Dataset, features: Features, options: Options, reporter: Reporter
-) -> tuple[CrossValidation, list[str]]:
-    """The splits, and the name of each one that has validation rows."""
-    cv, names = _splits(dataset, _groups(dataset, features, options, reporter), options, reporter)
-    _check_coverage(dataset, cv, reporter)
-    return cv, names
+@dataclass(frozen=True, eq=False)
+class Splitting:
+    cv: CrossValidation
+    fold_names: list[str]
+    """Of each split that has validation rows."""
+    repeats: np.ndarray | None
+    """A number for each row, shared by rows that repeat each other. None if the user's folds ignore that."""
 
 
-def _groups(dataset: Dataset, features: Features, options: Options, reporter: Reporter) -> np.ndarray:
-    fingerprints = text_fingerprints(features)
-    groups = folds.repeat_groups(fingerprints)
-    filled = np.sort(fingerprints[fingerprints > 0])
-    repeats = int((filled[1:] == filled[:-1]).sum())
-    grouped = int((groups != np.arange(len(groups))).sum())
-    apart = (
-        "Your folds may separate them." if options.fold_column else "Repeats stay on one side of each split."
-    )
-    share = f"{repeats / len(groups):.1%} of the rows repeat an earlier row's text."
-    reporter.note(f"{share} {apart}" if grouped else share)
-    if repeats > grouped and not options.fold_column:
-        tell = reporter.warn if repeats - grouped > len(groups) / 2 else reporter.note
+def make_splits(dataset: Dataset, features: Features, options: Options, reporter: Reporter) -> Splitting:
+    repeats = find_repeats(features)
+    _describe_repeats(repeats, options, reporter)
+    cv, names = _splits(dataset, _groups(dataset, repeats.groups, options, reporter), options, reporter)
+    return Splitting(cv, names, None if options.fold_column else repeats.groups)
+
+
+def _describe_repeats(repeats: Repeats, options: Options, reporter: Reporter) -> None:
+    rows = len(repeats.groups)
+    message = f"{repeats.identical / rows:.1%} of the rows repeat an earlier row's text"
+    if repeats.near:
+        message += f", and {repeats.near / rows:.1%} more nearly do"
+    if repeats.identical + repeats.near > repeats.everywhere:
+        message += ". Your folds may separate them" if options.fold_column else ". Repeats stay in one fold"
+    reporter.note(f"{message}.")
+    if repeats.everywhere and not options.fold_column:
+        tell = reporter.warn if repeats.everywhere > rows / 2 else reporter.note
         tell(
-            f"{repeats - grouped:,} rows repeat a text that fills over a tenth of the table. Such texts are "
+            f"{repeats.everywhere:,} rows repeat a text that fills over a tenth of the table. Such texts are "
             "in every fold. The score holds only if new rows have them as often."
         )
-    if options.group:
-        names, codes = _codes(dataset.column(options.group))
-        # A row without a group is a group of its own.
-        given = np.where(codes < 0, len(names) + np.arange(len(codes)), codes)
-        groups = folds.merge_groups(groups, given)
-        largest = np.bincount(groups).max() / len(groups)
-        if largest > _DOMINANT_GROUP:
-            reporter.warn(
-                f"One group, with the groups that share texts with it, has {largest:.0%} of the rows."
-            )
+
+
+def _groups(dataset: Dataset, repeats: np.ndarray, options: Options, reporter: Reporter) -> np.ndarray:
+    if not options.group:
+        return repeats
+    groups = folds.merge_groups(repeats, value_codes(dataset.column(options.group))[1])
+    largest = np.bincount(groups).max() / len(groups)
+    if largest > _DOMINANT_GROUP:
+        reporter.warn(f"One group, with the groups that share texts with it, has {largest:.0%} of the rows.")
     return groups
 
 
-def _check_coverage(dataset: Dataset, cv: CrossValidation, reporter: Reporter) -> None:
-    task = dataset.task
-    coverage = find_coverage(task, dataset.labels, cv)
-    labels = dataset.labels[cv.rows if coverage is None else cv.rows[coverage.fair]]
-    if not len(labels) or (task.one_class_a_row and labels.min() == labels.max()):
+def check_coverage(job: Job, options: Options) -> Coverage | None:
+    """Refuse splits that the user chose if they cannot score the model, and warn of what any splits miss."""
+    task, cv = job.task, job.cv
+    coverage = find_coverage(task, job.labels, cv)
+    labels = job.labels[cv.rows if coverage is None else cv.rows[coverage.fair]]
+    chosen = options.group or options.fold_column or options.order_by or options.repeats or options.holdout
+    if chosen and (not len(labels) or (task.one_class_a_row and labels.min() == labels.max())):
         raise TextstackError(
             "These splits cannot score the model: the validation rows have fewer than two of the train rows' "
             "classes. Hold out more rows, or split by a column that does not follow the label."
         )
     if coverage is not None and len(coverage.unmeasured):
         names = listed((f'"{task.classes[position]}"' for position in coverage.unmeasured), 5)
-        reporter.warn(
+        job.reporter.warn(
             f"No split both trains and validates on {names}. The model learns such a class from all rows, "
             "but the score does not tell how well, and its probability is not calibrated."
         )
-    if len(labels) < min(_FEW_VALIDATION_ROWS, len(dataset.labels) / 2):
-        reporter.warn(f"Only {len(labels)} rows are held out, so the score is unreliable.")
+    if 0 < len(labels) < min(_FEW_VALIDATION_ROWS, len(job.labels) / 2):
+        job.reporter.warn(f"Only {len(labels)} rows can be scored, so the score is unreliable.")
+    return coverage
 
 
 def _splits(
     dataset: Dataset, groups: np.ndarray, options: Options, reporter: Reporter
 ) -> tuple[CrossValidation, list[str]]:
     if options.fold_column:
-        names, codes = _codes(dataset.column(options.fold_column), never="-1")
+        names, codes = value_codes(dataset.column(options.fold_column), never="-1")
         reporter.note(f'Validation: the {len(names)} folds in "{options.fold_column}".')
         return folds.given_folds(codes, groups), names
     strata = dataset.task.strata(dataset.labels)
@@ -114,11 +122,3 @@ def _splits(
 
 def _scored_splits(cv: CrossValidation) -> int:
     return sum(len(split.validation_rows) > 0 for split in cv.splits)
-
-
-def _codes(column: pl.Series, never: str = "") -> tuple[list[str], np.ndarray]:
-    """A column's distinct values in order, and each row's position among them: -1 if missing or `never`."""
-    cells = each(as_text(column), category, pl.String)
-    names = sorted(set(cells.unique().to_list()) - {"", never}, key=lambda name: (number(name) or 0, name))
-    positions = {name: position for position, name in enumerate(names)}
-    return names, each(cells, lambda cell: positions.get(cell, -1), pl.Int64).to_numpy()

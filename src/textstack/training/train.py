@@ -1,79 +1,139 @@
 """Train a model on a table that is already in memory."""
 
-import platform
-import sys
+import time
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
-import numpy as np
-
-from textstack import __version__
 from textstack.base.blas import one_blas_thread
 from textstack.base.options import Options
 from textstack.base.progress import Deadline, Reporter
 from textstack.base.workers import Workers
+from textstack.features.store import Features
 from textstack.members.catalog import build_members, reads_encoder
-from textstack.members.protocol import FitResult, Job
-from textstack.model.model import Model
-from textstack.stacking.head import STACK
-from textstack.stacking.stack import Stack, build_stack
-from textstack.tasks.sweep import class_sweep, confidence_sweep
+from textstack.members.protocol import Job, Unsuited, check_member
+from textstack.model.profile import learn_profile
+from textstack.tasks.protocol import Task
 from textstack.training import budget
+from textstack.training.assemble import assemble, run_facts, with_fallbacks
 from textstack.training.dataset import Dataset, describe
+from textstack.training.entities import score_unseen_values
+from textstack.training.nested import needs_nesting, nested
 from textstack.training.plan import Runner
 from textstack.training.presets import choose_combiners, choose_members
+from textstack.training.recipe import Recipe
 from textstack.training.resume import Checkpoints
 from textstack.training.run import Run
-from textstack.training.splits import make_validation
+from textstack.training.scores import score_stack, warn_of_scores
+from textstack.training.splits import check_coverage, make_splits
+from textstack.validation.recurring import with_recurring
 
-_LIBRARIES = ("numpy", "numba", "polars", "lightgbm", "sklearn", "optuna")
-"""A model records the versions of those that the run imported."""
-_CHANCE_AUC = 0.5
+_NESTING_COST = 6
+"""Nested folds, or a run with other groups, may take this many times as long as the first fit."""
 
 
 def train(
     dataset: Dataset, options: Options, reporter: Reporter, workers: Workers, deadline: Deadline
 ) -> Run:
-    layout, task = dataset.layout, dataset.task
     features = dataset.features(workers)
-    members, combiners = choose_members(options, features, task), choose_combiners(options, task)
+    recipe = _recipe(options, features, dataset.task)
     describe(dataset, options, reporter)
-    if options.encoder and options.members:
-        named = build_members(options.members).values()
-        if not any(reads_encoder(member) for member in named):
-            reporter.warn('No member uses --encoder. Add "encoder" to --members.')
+    _check_encoder_is_used(options, reporter)
     metric = _metric(dataset, options, reporter)
-    at_once = budget.check_memory(features, task.width, len(members))
-    cv, fold_names = make_validation(dataset, features, options, reporter)
-    job = Job(features, task, dataset.labels, cv, metric, options.seed, workers, reporter, deadline)
-    forced = options.combiner != "auto"
+    at_once = budget.check_memory(features, dataset.task.width, len(recipe.members))
+    splitting = make_splits(dataset, features, options, reporter)
+    job = Job(
+        features,
+        dataset.task,
+        dataset.labels,
+        splitting.cv,
+        metric,
+        options.seed,
+        workers,
+        reporter,
+        deadline,
+    )
+    repeats = splitting.repeats
     del features
-
+    _check_combiners(job, recipe)
     with one_blas_thread():
-        job, rows = budget.affordable(job, next(iter(members.values())))
+        job, rows = budget.affordable(job, next(iter(recipe.members.values())))
         if rows is not None:
             dataset = replace(
                 dataset, rows=dataset.rows[rows], prepared=job.features.frame, labels=job.labels
             )
-        members_deadline, stack_deadline = budget.deadlines(job, len(members))
-        members_job = replace(job, deadline=members_deadline)
-        job = replace(job, deadline=stack_deadline)
-        if options.distill:
-            from textstack.training.distill import students
+            repeats = None if repeats is None else repeats[rows]
+        if repeats is not None:
+            job = replace(job, cv=with_recurring(job.cv, repeats, job.seed))
+        job, recipe = _for_coverage(job, recipe, options)
 
-            members = students(members_job, dataset, options, members, combiners)
-            forced = False
-            combiners = choose_combiners(replace(options, preset="fast", combiner="auto", tune=0), task)
+        started = time.perf_counter()
+        members_deadline, stack_deadline = budget.deadlines(job, len(recipe.members))
+        members_job, job = replace(job, deadline=members_deadline), replace(job, deadline=stack_deadline)
+        if options.distill:
+            recipe = _students(members_job, dataset, options, recipe)
         checkpoints = Checkpoints(job, options.time_limit)
-        runner = Runner(members_job, members, checkpoints, at_once)
+        runner = Runner(members_job, recipe.members, checkpoints, at_once)
         fitted = runner.run()
-        timings = ", ".join(f"{name} ({runner.seconds[name]:.1f} s)" for name in fitted)
-        reporter.note(f"Members: {timings}.")
-        text_only = [name for name in fitted if runner.members[name].text_only(layout)]
-        stack = build_stack(job, fitted, combiners, forced, text_only)
+        reporter.note(f"Members: {', '.join(f'{name} ({runner.seconds[name]:.1f} s)' for name in fitted)}.")
+        recipe = replace(recipe, members={name: runner.members[name] for name in fitted})
+        stack = recipe.stack(job, fitted)
+
+        # A student is tied to its teacher's splits, so it cannot be fitted on others.
+        can_refit = not options.distill and job.deadline.left > _NESTING_COST * (
+            time.perf_counter() - started
+        )
+        if can_refit and needs_nesting(job, stack):
+            reporter.note("The signal is weak for so few rows, so the score comes from nested folds.")
+            stack = nested(job, recipe, stack, repeats)
+        profile = learn_profile(job.features)
+        stack, scores = score_stack(job, with_fallbacks(stack, profile, job.features))
+        warn_of_scores(job, scores)
+        if can_refit and not (options.group or options.fold_column or options.order_by):
+            scores = replace(scores, unseen_values=score_unseen_values(job, dataset, recipe, scores))
     checkpoints.discard()
-    model = _model(dataset, metric, fitted, stack, _facts(options, runner, fitted, stack))
-    return Run(model, options, dataset, stack, fold_names, reporter.log, reporter.warnings)
+    facts = run_facts(options, job, fitted, runner.seconds, stack, scores)
+    model = assemble(job, dataset.schema, fitted, stack, scores, profile, facts)
+    return Run(model, options, dataset, stack, scores, splitting.fold_names, reporter.log, reporter.warnings)
+
+
+def _recipe(options: Options, features: Features, task: Task) -> Recipe:
+    members, combiners = choose_members(options, features, task), choose_combiners(options, task)
+    return Recipe(members, combiners, forced=options.combiner != "auto")
+
+
+def _check_encoder_is_used(options: Options, reporter: Reporter) -> None:
+    if options.encoder and options.members:
+        named = build_members(options.members).values()
+        if not any(reads_encoder(member) for member in named):
+            reporter.warn('No member uses --encoder. Add "encoder" to --members.')
+
+
+def _check_combiners(job: Job, recipe: Recipe) -> None:
+    """A wrong setting must stop the run before the members have taken their time."""
+    for combiner in recipe.combiners.values():
+        with suppress(Unsuited):
+            check_member(combiner, job)
+
+
+def _for_coverage(job: Job, recipe: Recipe, options: Options) -> tuple[Job, Recipe]:
+    """Where the splits miss classes, the job and the recipe that still give a working model."""
+    coverage = check_coverage(job, options)
+    if coverage is None:
+        return job, recipe
+    if all(len(split.validation_rows) for split in job.cv.splits):
+        # A split that never saw a class would vote against it.
+        job = replace(job, cv=job.cv.refitted())
+    if not coverage.fair.any():
+        # Nothing can be compared, so the members that need the fewest rows get equal weights.
+        recipe = _recipe(replace(options, preset="fast", combiner="linear", tune=0), job.features, job.task)
+    return job, recipe
+
+
+def _students(job: Job, dataset: Dataset, options: Options, teachers: Recipe) -> Recipe:
+    from textstack.training.distill import students
+
+    combiners = choose_combiners(replace(options, preset="fast", combiner="auto", tune=0), job.task)
+    return Recipe(students(job, dataset, options, teachers), combiners, forced=False)
 
 
 def _metric(dataset: Dataset, options: Options, reporter: Reporter) -> str:
@@ -81,61 +141,3 @@ def _metric(dataset: Dataset, options: Options, reporter: Reporter) -> str:
     origin = " (the default for this label)" if options.metric is None else ""
     reporter.note(f"Metric: {metric}{origin}. {dataset.task.describe_metric(metric)}".rstrip())
     return metric
-
-
-def _facts(options: Options, runner: Runner, fitted: dict[str, FitResult], stack: Stack) -> dict[str, Any]:
-    members = {
-        name: {
-            "score": _finite(outcome.score),
-            "spread": outcome.spread,
-            "seconds": round(runner.seconds[name], 3),
-            "importance": fitted[name].importance,
-            **fitted[name].details,
-        }
-        for name, outcome in stack.members.items()
-    }
-    combiners = {
-        name: {
-            "score": _finite(each.score),
-            "spread": each.spread,
-            "importance": each.importance,
-            **each.details,
-        }
-        for name, each in stack.combiners.items()
-    }
-    versions = {name: sys.modules[name].__version__ for name in _LIBRARIES if name in sys.modules}
-    return {
-        "rows": len(runner.job.labels),
-        "preset": options.preset,
-        "cv_score": _finite(stack.final.score),
-        "cv_spread": stack.final.spread,
-        "text_only_score": _finite(stack.text_only.score) if stack.text_only else None,
-        "chosen": stack.chosen,
-        "members": members,
-        "combiners": combiners,
-        "versions": {"textstack": __version__, "python": platform.python_version(), **versions},
-    }
-
-
-def _finite(score: float) -> float:
-    """An AUC with one class among the validation rows is undefined: no better than chance is known."""
-    return score if np.isfinite(score) else _CHANCE_AUC
-
-
-def _model(
-    dataset: Dataset, metric: str, fitted: dict[str, FitResult], stack: Stack, facts: dict[str, Any]
-) -> Model:
-    task, final, labels = dataset.task, stack.final, dataset.labels[stack.rows]
-    heads = {name: outcome.head for name, outcome in (stack.members | stack.combiners).items()}
-    return Model(
-        dataset.schema,
-        dataset.layout,
-        task,
-        metric,
-        {name: member.scorer for name, member in fitted.items()},
-        {STACK: final.head, **heads},
-        task.class_counts(dataset.labels) / len(dataset.labels),
-        class_sweep(task, labels, final.probabilities),
-        confidence_sweep(task, labels, final.probabilities, final.predicted),
-        facts,
-    )

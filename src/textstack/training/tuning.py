@@ -67,8 +67,8 @@ class Tuned(Member):
         """The untuned cost: the search takes only the time that is left over."""
         return self.member.seconds(job)
 
-    def text_only(self, layout: Layout) -> bool:
-        return self.member.text_only(layout)
+    def reads_columns(self, layout: Layout) -> set[str]:
+        return self.member.reads_columns(layout)
 
     def fit(self, job: Job) -> FitResult:
         if not (self.trials and self.member.search_space()):

@@ -20,4 +20,4 @@ def warm_up(options: Options) -> None:
     frame, label = pl.DataFrame({"a": words, "b": words}), pl.Series("label", ["0", "1"] * 6)
     tiny, silent = Options(text=("a", "b"), members=tuple(members), preset="fast", folds=2), Reporter()
     run = train(make_dataset(frame, label, tiny, silent), tiny, silent, Workers(1), Deadline())
-    run.model.probabilities_of(run.model.prepare(frame), members)
+    run.model.probabilities_of(run.model.prepare(frame), [run.model.head(name) for name in members])

@@ -11,6 +11,10 @@ SIZEABLE = 10
 """A class with fewer rows is too rare for its absence to mislead the calibration."""
 
 
+_MANY_LONE_ROWS = 0.1
+"""Unless this share of the rows are alone in their class: together, those would mislead it."""
+
+
 @dataclass(frozen=True, eq=False)
 class Coverage:
     fair: np.ndarray
@@ -23,7 +27,9 @@ class Coverage:
 
 def find_coverage(task: Task, labels: np.ndarray, cv: CrossValidation) -> Coverage | None:
     """None if every entry is fair and every sizeable class is measured, as with stratified folds."""
-    sizeable = task.class_counts(labels) >= SIZEABLE
+    counts = task.class_counts(labels)
+    lone_rows_matter = task.one_class_a_row and (counts == 1).sum() >= _MANY_LONE_ROWS * len(labels)
+    sizeable = counts >= (1 if lone_rows_matter else SIZEABLE)
     measured = np.zeros(len(sizeable), bool)
     fair_by_split = []
     for split in cv.splits:

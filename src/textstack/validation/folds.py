@@ -9,30 +9,16 @@ from textstack.validation.splits import CrossValidation, Split
 
 MOST_SPLITS = 100
 """Each split fits every member again. Far more than this is likely a column of groups given as folds."""
-_COMMON_SHARE = 0.1
-"""A text that fills more of the table than this will recur in new rows too, so it is not a group."""
-_ALWAYS_GROUPED = 5
-"""This many copies are a group even in a table so small that they fill over `_COMMON_SHARE` of it."""
 _LARGE_GROUP_PARTS = 1000
 """A group of over one part in this many of the rows is placed by itself: slower, but the folds stay even."""
 
 
-def repeat_groups(fingerprints: np.ndarray) -> np.ndarray:
-    """A group number for each row, shared by rows with the same non-zero fingerprint."""
-    _, first, groups, sizes = np.unique(
-        fingerprints, return_index=True, return_inverse=True, return_counts=True
-    )
-    rows = len(fingerprints)
-    largest_group = max(_COMMON_SHARE * rows, min(_ALWAYS_GROUPED, rows // 2))
-    alone = (fingerprints == 0) | (sizes[groups] > largest_group)
-    return np.where(alone, np.arange(rows), first[groups])
-
-
 def merge_groups(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """The finest grouping that keeps the groups of both together."""
+    """The finest grouping that keeps the groups of both together. -1 in `second` is no group."""
     from scipy.sparse import coo_matrix
     from scipy.sparse.csgraph import connected_components
 
+    second = np.where(second < 0, second.max() + 1 + np.arange(len(second)), second)
     size = int(max(first.max(), second.max())) + 1
     links = coo_matrix((np.ones(len(first), bool), (first, size + second)), (2 * size, 2 * size))
     return connected_components(links, directed=False)[1][first].astype(np.int64)

@@ -1,5 +1,7 @@
 """Which rows have the same texts."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from textstack.features.store import Features
@@ -17,11 +19,17 @@ _UNSPACED_PER_WORD = 6
 """Characters to a word without spaces. Dense ones count under both, so about two of them make a word."""
 
 
-def text_fingerprints(features: Features) -> np.ndarray:
+_COMMON_SHARE = 0.1
+"""A text that fills more of the table than this will recur in new rows too, so it is not a group."""
+_ALWAYS_GROUPED = 5
+"""This many copies are a group even in a table so small that they fill over `_COMMON_SHARE` of it."""
+
+
+def text_fingerprints(features: Features, columns: tuple[str, ...] | None = None) -> np.ndarray:
     """uint64 `[rows]`, equal where the normalised texts are equal, and 0 where all are empty."""
     fingerprints = np.zeros(len(features), np.uint64)
     either_order = {pair.second: pair.first for pair in features.layout.pairs if pair.symmetric}
-    for column in _content_columns(features):
+    for column in _content_columns(features) if columns is None else columns:
         text = features.get(texts, column)
         salt = features.layout.texts.index(either_order.get(column, column)) + 1
         _add_fingerprints(text.points, text.starts, text.stops, salt, fingerprints)
@@ -59,3 +67,34 @@ def _add_fingerprints(
             for point in points[starts[row] : stops[row]]:
                 state = mix(state, np.uint64(point & CODE))
             fingerprints[row] += state
+
+
+def repeat_groups(fingerprints: np.ndarray) -> np.ndarray:
+    """A group number for each row, shared by rows with the same non-zero fingerprint."""
+    _, first, groups, sizes = np.unique(
+        fingerprints, return_index=True, return_inverse=True, return_counts=True
+    )
+    rows = len(fingerprints)
+    largest_group = max(_COMMON_SHARE * rows, min(_ALWAYS_GROUPED, rows // 2))
+    alone = (fingerprints == 0) | (sizes[groups] > largest_group)
+    return np.where(alone, np.arange(rows), first[groups])
+
+
+@dataclass(frozen=True, eq=False)
+class Repeats:
+    groups: np.ndarray
+    """int64 `[rows]`: the first of the rows that belong in one fold with this one."""
+    identical: int
+    """The rows that repeat an earlier row's text."""
+    near: int
+    """The further rows that nearly do."""
+    everywhere: int
+    """Those of them that are in no group, because their text is too common to keep in one fold."""
+
+
+def find_repeats(features: Features) -> Repeats:
+    fingerprints = text_fingerprints(features)
+    groups = repeat_groups(fingerprints)
+    filled = np.sort(fingerprints[fingerprints > 0])
+    identical = int((filled[1:] == filled[:-1]).sum())
+    return Repeats(groups, identical, 0, identical - int((groups != np.arange(len(groups))).sum()))

@@ -19,6 +19,8 @@ class Split:
     """Empty for a final fit on all rows."""
     ships: bool = True
     """The saved model is the mean over the splits that ship."""
+    recurring_rows: np.ndarray | None = None
+    """Those of the validation rows that were chosen for having a repeat among the train rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +48,18 @@ class CrossValidation:
         """The split of each entry."""
         return self.gather(
             [np.full(len(split.validation_rows), fold) for fold, split in enumerate(self.splits)]
+        )
+
+    @cached_property
+    def recurring(self) -> np.ndarray:
+        """Bool for each entry: it is one of its split's `recurring_rows`."""
+        if all(split.recurring_rows is None for split in self.splits):
+            return np.zeros(len(self.rows), bool)
+        return self.gather(
+            [
+                np.isin(split.validation_rows, () if split.recurring_rows is None else split.recurring_rows)
+                for split in self.splits
+            ]
         )
 
     def gather(self, split_values: Sequence[np.ndarray]) -> np.ndarray:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from textstack.base.errors import TextstackError
 from textstack.base.stored import require, require_array
 from textstack.features.store import Features, Layout
 from textstack.members.protocol import FitResult, Job, Member, Scorer
@@ -26,8 +27,11 @@ _MOST_STEPS, _MOST_HALVINGS = 50, 12
 """Bounds on Newton's steps, and on the tries to shorten one that raises the loss."""
 _LEAST_DEVIATION = 1e-3
 """Added to a member's standard deviation, so that constant scores can be standardised."""
-_LEAST_TOTAL = 1e-7
-"""Importances are divided by at least this, since every weight may be 0."""
+_TIE_BREAK = 0.05
+"""If no member earns a weight, the first keeps this much for each standard deviation of its scores.
+
+That hardly moves a probability, but a model of a few rows then follows the text and is not a constant.
+"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,11 +89,17 @@ class LinearStacker(Member):
     ridge: float = 1.0
     light = True
 
+    def check(self, job: Job) -> None:
+        if not 0 < self.ridge < np.inf:
+            raise TextstackError(f'The setting "ridge" must be above 0, not {self.ridge}.')
+
     def fit(self, job: Job) -> FitResult:
         names = tuple(job.features.scores)
         members = list(job.features.scores.values())
         width = job.task.width
         sample = _sample(job)
+        if not len(sample):
+            return _equal_blend(job)
         truth = np.ascontiguousarray(job.task.truth(job.labels[sample]).T, np.float32)
         inputs = np.empty((len(members), *truth.shape), np.float32)
         for member, scores in enumerate(members):
@@ -113,7 +123,9 @@ class LinearStacker(Member):
                 )
                 for classes, start in zip(problems, starts, strict=True)
             ]
-            weights = np.column_stack([point[: len(members)] for point in found]) / deviations
+            weights = np.column_stack([point[: len(members)] for point in found])
+            weights[0, ~weights.any(axis=0)] = _TIE_BREAK
+            weights = weights / deviations
             bias = np.concatenate([point[len(members) :] for point in found])
             bias -= (weights * centres).sum(axis=0)
             coverage = job.coverage
@@ -136,9 +148,20 @@ class LinearStacker(Member):
             )
 
         shares = (blend.weights * deviations).mean(axis=1)
-        importance = dict(zip(names, (shares / max(shares.sum(), _LEAST_TOTAL)).tolist(), strict=True))
+        importance = dict(zip(names, (shares / (shares.sum() or 1)).tolist(), strict=True))
         oof_scores = job.cv.gather([validation_scores(split) for split in job.cv.splits])
         return FitResult(oof_scores, blend, importance, calibrated=True)
+
+
+def _equal_blend(job: Job) -> FitResult:
+    """With no row to learn from, as when each class has a single row: the mean of the standardised scores."""
+    scores, width = job.features.scores, job.task.width
+    deviations = np.array([each.std() + _LEAST_DEVIATION for each in scores.values()], np.float32)
+    weights = np.repeat(1 / (len(scores) * deviations[:, None]), width, axis=1)
+    blend = Blend(tuple(scores), weights, np.zeros(width, np.float32))
+    return FitResult(
+        blend.scores(job.features), blend, dict.fromkeys(scores, 1 / len(scores)), calibrated=True
+    )
 
 
 def _sample(job: Job) -> np.ndarray:

@@ -20,7 +20,7 @@ import numpy as np
 from textstack.base.progress import Deadline
 from textstack.features.sparse.rows import Sparse
 from textstack.kernels.compile import kernel, subkernel
-from textstack.kernels.lanes import above, lane_array, load, maximum, prefetch, splat, store
+from textstack.kernels.lanes import above, lane_array, load, maximum, prefetch, splat, store, where_above
 
 Rows = tuple[np.ndarray, ...]
 
@@ -61,7 +61,7 @@ def solve(
     tolerance: float = 0.0,
     deadline: Deadline | None = None,
 ) -> Solution:
-    """Run one epoch for each order of rows. A row within `tolerance` of its optimum in all lanes is left.
+    """Run one epoch for each order of rows. A lane leaves a row that is within `tolerance` of its optimum.
 
     `signs` is `[rows, LANES]`, `costs` is C as `[LANES]`, and `squared_scales` is `[columns, LANES]`.
     """
@@ -207,6 +207,8 @@ def _epoch(
                 square = splat(values[entry] * values[entry])
                 curvature = curvature + (square * load(scales, columns[entry]) if scaled else square)
             store(curvatures, row, curvature)
+        # A lane that is close enough stays, so that no lane depends on the labels that another one sees.
+        descent = where_above(room, splat(tolerance), descent)
         moved = maximum(dual + splat(stride) * descent / load(curvatures, row), zero)
         store(duals, row, moved)
         step = (moved - dual) * sign

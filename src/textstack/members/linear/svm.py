@@ -82,8 +82,12 @@ class Linear(Member):
         if not self.view(job.features.layout).sources(job.features):
             raise Unsuited("the table has no column of the kind that it reads")
 
-    def text_only(self, layout: Layout) -> bool:
-        return self.unit != "columns"
+    def reads_columns(self, layout: Layout) -> set[str]:
+        if self.unit == "columns":
+            return set(layout.others)
+        view = self.view(layout)
+        compared = view.pairs if view.parts else ()
+        return {*view.columns, *(name for pair in compared for name in (pair.first, pair.second))}
 
     def search_space(self) -> dict[str, tuple[float, float]]:
         return {"c": (0.01, 5.0)}

@@ -7,6 +7,7 @@ from typing import Any
 from textstack.base.errors import TextstackError
 from textstack.encoders import hub, process
 from textstack.encoders.checkpoint import Checkpoint, TokenTable
+from textstack.features.main_text import texts_by_size
 from textstack.features.store import Features
 from textstack.members.protocol import Job, Unsuited
 
@@ -33,7 +34,7 @@ _REMEMBERED = 6
 
 def default_encoder(features: Features) -> tuple[str, str]:
     """The language of the main text, as far as it matters here, and the encoder for it."""
-    column = features.column(text_columns(features)[0])
+    column = features.column(features.learn(texts_by_size)[0])
     sample = column.gather_every(max(1, len(column) // _SAMPLE_ROWS)).str.head(_SAMPLE_CHARACTERS)
     sample = sample.str.to_lowercase()
 
@@ -57,13 +58,6 @@ def encoder_name(job: Job, requested: str | None) -> str:
     if message not in job.reporter.log:
         job.reporter.note(message)
     return name
-
-
-def text_columns(features: Features) -> list[str]:
-    """The text columns, from the one with the most distinct text to the one with the least."""
-    return sorted(
-        features.layout.texts, key=lambda name: -int(features.column(name).unique().str.len_bytes().sum())
-    )
 
 
 def check_text(job: Job) -> None:

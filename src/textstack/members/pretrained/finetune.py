@@ -12,6 +12,7 @@ from textstack.encoders import process
 from textstack.encoders.checkpoint import Checkpoint, lengths
 from textstack.encoders.training_plan import TrainingPlan
 from textstack.features.dense.embeddings import Distinct, report_truncation, tokenized
+from textstack.features.main_text import texts_by_size
 from textstack.features.store import Features, Layout
 from textstack.members.pretrained import choice
 from textstack.members.pretrained.folds import (
@@ -127,7 +128,7 @@ class FineTune(Member):
 
     def _columns(self, job: Job) -> tuple[str, ...]:
         pairs = [(pair.first, pair.second) for pair in job.features.layout.pairs]
-        return tuple(self.columns or (pairs[0] if pairs else choice.text_columns(job.features)[:1]))
+        return tuple(self.columns or (pairs[0] if pairs else job.features.learn(texts_by_size)[:1]))
 
     def _layer_counts(self, job: Job) -> tuple[int, int]:
         """How many layers are kept, and how many of those, from the top, are trained."""

@@ -11,6 +11,7 @@ from textstack.base.stored import Stored, require
 from textstack.encoders import process
 from textstack.encoders.checkpoint import ALIGNMENTS, Checkpoint, lengths
 from textstack.features.dense.embeddings import Embedding, Monitor, computed_embeddings
+from textstack.features.main_text import texts_by_size
 from textstack.features.store import Features, Layout
 from textstack.members.pretrained import choice
 from textstack.members.pretrained.head import Blocks, KernelHead, fit_head, head_seconds
@@ -168,7 +169,7 @@ class EncoderHead(Member):
         def embed(name: str, *columns: str) -> Embedding:
             return Embedding(choice.load_checkpoint(name, layers, self.tokens, self.precision), columns)
 
-        name, columns = choice.encoder_name(job, self.encoder), choice.text_columns(job.features)
+        name, columns = choice.encoder_name(job, self.encoder), job.features.learn(texts_by_size)
         second_name = self._second_encoder(job)
         if not job.features.layout.pairs:
             texts = [embed(name, column) for column in columns[: 1 + _MOST_OTHER_TEXTS]]

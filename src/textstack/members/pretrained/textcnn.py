@@ -12,6 +12,7 @@ from textstack.encoders.cnn_shapes import weight_shapes
 from textstack.encoders.training_plan import TrainingPlan
 from textstack.features.dense.embeddings import report_truncation, tokenized
 from textstack.features.dense.vectors import positions
+from textstack.features.main_text import texts_by_size
 from textstack.features.store import Features, Layout
 from textstack.members.pretrained import choice
 from textstack.members.pretrained.folds import (
@@ -125,7 +126,7 @@ class TextCNN(Member):
     def _inputs(self, job: Job) -> CNNInputs:
         table = choice.load_table(choice.encoder_name(job, self.encoder))
         pairs = [(pair.first, pair.second) for pair in job.features.layout.pairs]
-        columns = pairs[0] if pairs else tuple(choice.text_columns(job.features)[:_MOST_COLUMNS])
+        columns = pairs[0] if pairs else tuple(job.features.learn(texts_by_size)[:_MOST_COLUMNS])
         counts = np.bincount(
             np.concatenate([row for name in columns for row in positions(job.features, table, name)])
         )

@@ -77,8 +77,8 @@ class Trees(Member):
     """Of the columns that a tree has drawn, the share that each split may choose from."""
     shrinks = True
 
-    def text_only(self, layout: Layout) -> bool:
-        return not layout.others
+    def reads_columns(self, layout: Layout) -> set[str]:
+        return set(layout.columns)
 
     def search_space(self) -> dict[str, tuple[float, float]]:
         return {

@@ -217,8 +217,8 @@ class Wide(Member):
                 f"{len(job.task.classes):,} classes, over the limit of {_MOST_HOURS}. Set max_rows"
             )
 
-    def text_only(self, layout: Layout) -> bool:
-        return not (layout.others and {"columns", "rates"} & set(self.families))
+    def reads_columns(self, layout: Layout) -> set[str]:
+        return set(layout.columns if {"columns", "rates"} & set(self.families) else layout.texts)
 
     def search_space(self) -> dict[str, tuple[float, float]]:
         return {

@@ -134,8 +134,9 @@ class Zoo(Member):
     def seconds(self, job: Job) -> float | None:
         return self._core_seconds(job) / min(job.workers.slots, len(job.cv.splits))
 
-    def text_only(self, layout: Layout) -> bool:
-        return not layout.others or self._shared("columns") is not None
+    def reads_columns(self, layout: Layout) -> set[str]:
+        chosen = self._shared("columns")
+        return set(layout.columns if chosen is None else chosen or layout.texts)
 
     def search_space(self) -> dict[str, tuple[float, float]]:
         return dict(self._entry.space)
@@ -207,8 +208,8 @@ class CustomEstimator(Member):
                 f"{_MOST_DENSE_BYTES >> 30}. Put it in a pipeline after TruncatedSVD"
             )
 
-    def text_only(self, layout: Layout) -> bool:
-        return not layout.others
+    def reads_columns(self, layout: Layout) -> set[str]:
+        return set(layout.columns)
 
     def fit(self, job: Job) -> FitResult:
         from sklearn.base import clone

@@ -32,6 +32,13 @@ def _with_width(svd: Fields) -> Fields:
     return svd | {"width": svd["components"].shape[-1]}
 
 
+def _with_fallbacks(model: Fields) -> Fields:
+    """Version 1 kept nothing of what the training table was like."""
+    profile = TYPES["profile"].load_class()(filled={}, categories={}, rare={})
+    facts = {"cv_interval": None, "beats_guessing": None} | model["facts"]
+    return model | {"facts": facts, "fallbacks": (), "profile": profile, "seen": None}
+
+
 TYPES = {
     "schema": StoredType("schema.columns:Schema"),
     "column": StoredType("schema.columns:Column"),
@@ -92,7 +99,10 @@ TYPES = {
     "member-scores": StoredType("stacking.trees:MemberScores"),
     "similarity-columns": StoredType("stacking.trees:Embedded"),
     "head": StoredType("stacking.head:Head"),
-    "model": StoredType("model.model:Model"),
+    "model": StoredType("model.model:Model", (_with_fallbacks,)),
+    "fallback": StoredType("model.fallbacks:Fallback"),
+    "profile": StoredType("model.profile:Profile"),
+    "seen-texts": StoredType("model.seen:SeenTexts"),
 }
 
 

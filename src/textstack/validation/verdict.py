@@ -1,23 +1,38 @@
-"""The score's confidence interval, and what guessing would score."""
+"""A score with its confidence interval, against what guessing would score."""
 
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
-from textstack.audit.repeats import first_rows
-from textstack.report.out_of_fold import OutOfFold
-from textstack.schema.values import as_text
 from textstack.tasks.metrics import Counts, Guess, higher_is_better
-from textstack.validation.folds import repeat_groups
+from textstack.tasks.protocol import Task
 
-RESAMPLES = 1000
-BAGS = 500
+_RESAMPLES, _BAGS = 1000, 200
 """More of either steadies the ends of the interval. The time grows with their product."""
 _ONE_TAIL_IN = 40
 """A 95% interval leaves out one resample in this many at each end."""
 _ROUNDING = 1e-9
 """A guess this close to the interval counts as inside it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Validated:
+    """Out-of-fold predictions, one for each entry."""
+
+    task: Task
+    metric: str
+    labels: np.ndarray
+    probabilities: np.ndarray
+    predicted: np.ndarray
+
+    def score(self, entries: np.ndarray | slice = slice(None)) -> float | None:
+        """None where the metric is undefined."""
+        labels = self.labels[entries]
+        if not len(labels):
+            return None
+        found = self.task.score(self.metric, labels, self.probabilities[entries], self.predicted[entries])
+        return found if np.isfinite(found) else None
 
 
 @dataclass(frozen=True)
@@ -31,30 +46,31 @@ class Verdict:
     """Where the interval lies against the best guess."""
 
 
-def verdict(oof: OutOfFold) -> Verdict:
-    score = oof.run.model.facts["cv_score"]
-    low, high = interval(oof, score)
+def verdict(oof: Validated, score: float, groups: np.ndarray, seed: int) -> Verdict:
+    """`groups` has a number for each entry, shared by those that are not independent."""
+    low, high = _interval(oof, score, groups, np.random.default_rng(seed))
     guesses = oof.task.guesses(oof.metric, oof.labels)
     best_guess = guesses[-1].score
     if low - _ROUNDING <= best_guess <= high + _ROUNDING:
         return Verdict(score, low, high, guesses, "unclear")
-    better = low > best_guess if higher_is_better(oof.metric) else low <= best_guess
+    better = low > best_guess if higher_is_better(oof.metric) else high < best_guess
     return Verdict(score, low, high, guesses, "better" if better else "worse")
 
 
-def interval(oof: OutOfFold, score: float) -> tuple[float, float]:
+def _interval(
+    oof: Validated, score: float, groups: np.ndarray, random: np.random.Generator
+) -> tuple[float, float]:
     """A 95% bootstrap interval.
 
-    Rows are dealt at random into bags, and the bags are resampled. Every metric is a function of sums
+    Groups are dealt at random into bags, and the bags are resampled. Every metric is a function of sums
     over rows, so the cost of a resample does not grow with the table.
     """
-    random = oof.random()
-    _, unit = np.unique(_units(oof), return_inverse=True)
-    units = int(unit.max()) + 1
-    bags = min(BAGS, units)
-    drawn = random.integers(0, bags, (RESAMPLES, bags)) + bags * np.arange(RESAMPLES)[:, None]
+    group_numbers = np.cumsum(np.bincount(groups) > 0) - 1
+    count = int(group_numbers[-1]) + 1
+    bags = min(_BAGS, count)
+    drawn = random.integers(0, bags, (_RESAMPLES, bags)) + bags * np.arange(_RESAMPLES)[:, None]
     weights = np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape).astype(np.float64)
-    scores = _Bags(oof, (random.permutation(units) % bags)[unit], weights).scores()
+    scores = _Bags(oof, (random.permutation(count) % bags)[group_numbers[groups]], weights).scores()
     scores = scores[np.isfinite(scores)]
     if not len(scores):
         return 0.0, 1.0
@@ -62,35 +78,20 @@ def interval(oof: OutOfFold, score: float) -> tuple[float, float]:
     ordered = np.sort(scores) - scores.mean() + score
     tail = len(ordered) // _ONE_TAIL_IN
     low, high = min(float(ordered[tail]), score), max(float(ordered[-1 - tail]), score)
-    if oof.metric == "logloss":
+    if not higher_is_better(oof.metric):
         return max(low, 0.0), high
     if score == 1:
         # With no mistake to resample, the rule of three says how many could have gone unseen.
-        support = oof.run.counts.support
-        rows = len(oof) if oof.metric == "accuracy" else int(support[support > 0].min())
-        low = 1 - 3 / min(units, rows)
+        support = oof.task.class_counts(oof.labels)
+        rows = len(oof.labels) if oof.metric == "accuracy" else int(support[support > 0].min())
+        low = 1 - 3 / min(count, rows)
     return max(low, 0.0), min(high, 1.0)
-
-
-def _units(oof: OutOfFold) -> np.ndarray:
-    """A number for each entry, shared by those that are not independent: one row, one text or one group."""
-    dataset, group = oof.run.dataset, oof.run.options.group
-    if group:
-        columns = [as_text(dataset.column(group).alias("")).fill_null("")]
-    else:
-        columns = [dataset.prepared.get_column(name).alias("") for name in dataset.layout.texts]
-    fingerprints = np.zeros(len(dataset.rows), np.uint64)
-    for seed, column in enumerate(columns):
-        filled = (column.str.len_bytes() > 0).to_numpy()
-        fingerprints[filled] += column.hash(seed).to_numpy()[filled]
-    units = first_rows(fingerprints) if group else repeat_groups(fingerprints)
-    return units[oof.rows]
 
 
 class _Bags:
     """`bag` is each entry's bag. `weights` is `[resamples, bags]`: how often each bag was drawn."""
 
-    def __init__(self, oof: OutOfFold, bag: np.ndarray, weights: np.ndarray) -> None:
+    def __init__(self, oof: Validated, bag: np.ndarray, weights: np.ndarray) -> None:
         self.oof, self.bag, self.weights = oof, bag, weights
         self.size = weights.shape[1]
 
@@ -100,9 +101,9 @@ class _Bags:
             if oof.metric == "auc":
                 return self._areas()
             if oof.metric == "accuracy":
-                return self._mean(self.bag, oof.right)
+                return self._mean(self.bag, oof.task.right(oof.labels, oof.predicted))
             if oof.metric == "logloss":
-                return self._mean(self.bag, oof.run.stack.final.losses)
+                return self._mean(self.bag, oof.task.losses(oof.labels, oof.probabilities))
             counts = self._counts()
             if oof.metric == "f1":
                 return counts.f1[:, oof.task.positive]
@@ -114,8 +115,12 @@ class _Bags:
 
     def _counts(self) -> Counts:
         """Each of its arrays is `[resamples, classes]`."""
+        oof = self.oof
         ends = np.cumsum(np.bincount(self.bag, minlength=self.size))
-        by_bag = [self.oof.counts(entries) for entries in np.split(np.argsort(self.bag), ends[:-1])]
+        by_bag = [
+            oof.task.counts(oof.labels[entries], oof.predicted[entries])
+            for entries in np.split(np.argsort(self.bag.astype(np.uint16), kind="stable"), ends[:-1])
+        ]
         return Counts(
             true_positives=self.weights @ np.array([each.true_positives for each in by_bag], np.float64),
             predicted=self.weights @ np.array([each.predicted for each in by_bag], np.float64),

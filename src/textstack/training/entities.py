@@ -1,0 +1,99 @@
+"""Columns of customers, authors and the like, whose rows tend to share a label.
+
+Plain folds score rows of customers that training has met. On new customers the model may do far worse.
+"""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from textstack.base.progress import Reporter
+from textstack.members.protocol import Job
+from textstack.schema.values import value_codes
+from textstack.tasks.metrics import higher_is_better
+from textstack.training.dataset import Dataset
+from textstack.training.recipe import Recipe
+from textstack.training.scores import Scores, validated
+from textstack.validation.folds import k_fold, merge_groups
+
+_FEWEST_VALUES = 15
+"""A column with fewer values, such as a channel or a region, will have the same ones in new rows."""
+_LEAST_AGREEMENT = 0.15
+"""Cohen's kappa between the labels of two rows with one value."""
+_LEAST_DEVIATIONS = 4
+"""That agreement must also be this many standard errors above chance."""
+_NOTABLE = 0.02
+"""A smaller difference between two scores is not worth a second run, or a warning."""
+_MOST_COLUMNS = 2
+"""Each costs a run of the light members."""
+_FOLDS = 5
+_PERSON = re.compile(
+    r"customer|client|author|user|sender|account|patient|student|speaker|reviewer|writer|respondent|member|"
+    r"employee|caller|thread|conversation|session|用户|客户|作者",
+    re.IGNORECASE,
+)
+
+
+def score_unseen_values(job: Job, dataset: Dataset, recipe: Recipe, scores: Scores) -> dict[str, float]:
+    """Warn of each such column on whose unseen values the score is notably worse, and return those scores."""
+    light = {name: member for name, member in recipe.members.items() if member.light}
+    score = scores.final.value
+    if score is None or not light:
+        return {}
+    probe = Recipe(light, {name: each for name, each in recipe.combiners.items() if each.light}, False)
+    found = {}
+    for name, groups in _suspects(job, dataset, scores):
+        cv = k_fold(job.task.strata(job.labels), groups, _FOLDS, job.seed)
+        _, stack = probe.fit(replace(job, cv=cv, reporter=Reporter()))
+        unseen = validated(job, stack, stack.final).score()
+        if unseen is not None and _gain(job.metric, score, unseen) >= _NOTABLE:
+            found[name] = unseen
+            job.reporter.warn(
+                f'Rows with the same "{name}" tend to share a label. For one that training has not seen, '
+                f"{job.metric} is {unseen:.3f}, not {score:.3f}. If new rows will have new ones, train with "
+                f'--group "{name}".'
+            )
+    return found
+
+
+def _gain(metric: str, score: float, other: float) -> float:
+    return score - other if higher_is_better(metric) else other - score
+
+
+def _suspects(job: Job, dataset: Dataset, scores: Scores) -> list[tuple[str, np.ndarray]]:
+    """Each column to try, with the groups that keep both its values and repeated texts together."""
+    layout, final = dataset.layout, scores.final.value
+    text_only = scores.by_outcome.get(layout.texts)
+    columns_matter = final is not None and (
+        text_only is None or text_only.value is None or _gain(job.metric, final, text_only.value) >= _NOTABLE
+    )
+    found = []
+    for column in dataset.schema.columns:
+        # A text can betray its author, so a column that names one counts even if the model does not read it.
+        named = _PERSON.search(column.name) and column.role != "text"
+        if not (named or (columns_matter and column.role == "category")):
+            continue
+        names, codes = value_codes(dataset.column(column.name))
+        if len(names) < _FEWEST_VALUES or (agreement := _agreement(job, codes)) < _LEAST_AGREEMENT:
+            continue
+        groups = merge_groups(job.cv.groups, codes)
+        if len(np.unique(groups)) >= _FOLDS:
+            found.append((agreement, column.name, groups))
+    return [(name, groups) for _, name, groups in sorted(found, key=lambda each: -each[0])[:_MOST_COLUMNS]]
+
+
+def _agreement(job: Job, codes: np.ndarray) -> float:
+    """Kappa over pairs of rows with one value and different texts. 0 if chance could explain it."""
+    order = np.random.default_rng(job.seed).permutation(len(codes))
+    order = order[np.argsort(codes[order], kind="stable")]
+    first, second = order[:-1], order[1:]
+    groups = job.cv.groups
+    alike = (codes[first] == codes[second]) & (codes[first] >= 0) & (groups[first] != groups[second])
+    classes = job.task.strata(job.labels)
+    chance = float(np.square(np.bincount(classes) / len(classes)).sum())
+    if not alike.any() or chance == 1:
+        return 0.0
+    excess = float((classes[first] == classes[second])[alike].mean()) - chance
+    error = np.sqrt(chance * (1 - chance) / alike.sum())
+    return excess / (1 - chance) if excess >= _LEAST_DEVIATIONS * error else 0.0
