@@ -10,6 +10,7 @@ from textstack.members.protocol import FitResult, Job, Member
 from textstack.stacking.outcomes import Columns, Stack
 from textstack.stacking.stack import build_stack
 from textstack.training.plan import Runner
+from textstack.validation.coverage import find_coverage, shipping_every_class
 from textstack.validation.folds import k_fold
 from textstack.validation.recurring import with_recurring
 
@@ -49,4 +50,5 @@ def inner_job(job: Job, rows: np.ndarray, repeats: np.ndarray | None = None) -> 
     cv = k_fold(job.task.strata(labels), job.cv.groups[rows], _INNER_FOLDS, job.seed)
     if repeats is not None:
         cv = with_recurring(cv, repeats[rows], job.seed)
+    cv = shipping_every_class(cv, find_coverage(job.task, labels, cv))
     return replace(job, features=job.features.take(rows), labels=labels, cv=cv, reporter=Reporter())

@@ -77,15 +77,19 @@ def score_stack(job: Job, stack: Stack) -> tuple[Stack, Scores]:
 
 def warn_of_scores(job: Job, scores: Scores) -> None:
     metric, verdict = job.metric, scores.verdict
+    if verdict is not None and verdict.finding == "better":
+        return
     where = "" if scores.recurring is None else " on unseen texts"
     if verdict is None:
-        job.reporter.warn(
-            f"The model has no score{where}: the validation rows leave its {metric} undefined. "
-            "Give each class several rows with different texts."
-        )
-    elif verdict.finding != "better":
-        job.reporter.warn(
+        finding = f"The model has no score{where}: the validation rows leave its {metric} undefined."
+        advice = "Give each class several rows with different texts."
+    else:
+        finding = (
             f"The model is no better than guessing{where}: its {metric} is {verdict.score:.3f} (95% interval "
             f"{verdict.low:.3f} to {verdict.high:.3f}), and a blind guess scores "
-            f"{verdict.guesses[-1].score:.3f}. Check the label and the columns' roles, or label more rows."
+            f"{verdict.guesses[-1].score:.3f}."
         )
+        advice = "Check the label and the columns' roles, or label more rows."
+    if scores.recurring is not None:
+        advice = f"On texts that it was trained on, it scores {scores.recurring:.3f}."
+    job.reporter.warn(f"{finding} {advice}")

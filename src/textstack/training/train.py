@@ -25,6 +25,7 @@ from textstack.training.resume import Checkpoints
 from textstack.training.run import Run
 from textstack.training.scores import score_stack, warn_of_scores
 from textstack.training.splits import check_coverage, make_splits
+from textstack.validation.coverage import shipping_every_class
 from textstack.validation.recurring import with_recurring
 
 _NESTING_COST = 6
@@ -118,12 +119,8 @@ def _check_combiners(job: Job, recipe: Recipe) -> None:
 def _for_coverage(job: Job, recipe: Recipe, options: Options) -> tuple[Job, Recipe]:
     """Where the splits miss classes, the job and the recipe that still give a working model."""
     coverage = check_coverage(job, options)
-    if coverage is None:
-        return job, recipe
-    if all(len(split.validation_rows) for split in job.cv.splits):
-        # A split that never saw a class would vote against it.
-        job = replace(job, cv=job.cv.refitted())
-    if not coverage.fair.any():
+    job = replace(job, cv=shipping_every_class(job.cv, coverage))
+    if coverage is not None and not coverage.fair.any():
         # Nothing can be compared, so the members that need the fewest rows get equal weights.
         recipe = _recipe(replace(options, preset="fast", combiner="linear", tune=0), job.features, job.task)
     return job, recipe

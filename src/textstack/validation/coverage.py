@@ -47,3 +47,9 @@ def find_coverage(task: Task, labels: np.ndarray, cv: CrossValidation) -> Covera
         measured=np.flatnonzero(sizeable & measured),
         unmeasured=np.flatnonzero(sizeable & ~measured),
     )
+
+
+def shipping_every_class(cv: CrossValidation, coverage: Coverage | None) -> CrossValidation:
+    """With a final fit on all rows if splits miss a class: one that never saw it would vote against it."""
+    has_final_fit = any(not len(split.validation_rows) for split in cv.splits)
+    return cv if coverage is None or has_final_fit else cv.refitted()

@@ -12,6 +12,11 @@ _RESAMPLES, _BAGS = 1000, 200
 """More of either steadies the ends of the interval. The time grows with their product."""
 _ONE_TAIL_IN = 40
 """A 95% interval leaves out one resample in this many at each end."""
+SHARED_TRAINING = 1.2
+"""Resampling takes the rows' errors as independent, but each fold's rows train the other folds' models.
+
+On shuffled labels, that spreads a cross-validated AUC about this much more widely.
+"""
 _ROUNDING = 1e-9
 """A guess this close to the interval counts as inside it."""
 
@@ -75,7 +80,7 @@ def _interval(
     if not len(scores):
         return 0.0, 1.0
     # Resampling drops rare classes and so shifts macro-F1. Its spread is kept, and put around the score.
-    ordered = np.sort(scores) - scores.mean() + score
+    ordered = (np.sort(scores) - scores.mean()) * SHARED_TRAINING + score
     tail = len(ordered) // _ONE_TAIL_IN
     low, high = min(float(ordered[tail]), score), max(float(ordered[-1 - tail]), score)
     if not higher_is_better(oof.metric):
