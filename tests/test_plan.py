@@ -1,5 +1,7 @@
 """The planner, failing members, resuming and distillation. The clock here is a made-up one."""
 
+import errno
+import os
 import time
 from dataclasses import dataclass, replace
 
@@ -10,14 +12,17 @@ import pytest
 from toy_jobs import toy_job
 
 from textstack import TextClassifier, TextstackError
-from textstack.base.progress import Deadline
+from textstack.base.progress import Deadline, OutOfTime
+from textstack.base.workers import Workers
+from textstack.encoders import process
 from textstack.encoders.training_plan import FoldResult
 from textstack.members import catalog
 from textstack.members.linear.scorer import LinearScorer
 from textstack.members.linear.svm import Linear
 from textstack.members.pretrained import folds as finetune_folds
-from textstack.members.protocol import Member
+from textstack.members.protocol import Member, Unsuited
 from textstack.training import budget, resume
+from textstack.training.plan import Runner
 
 CALLS = []
 
@@ -43,7 +48,7 @@ class Slow(Member):
         if len(job.labels) == 600:
             CALLS.append(self)
         if self.fault:
-            raise {"bug": ZeroDivisionError, "interrupt": KeyboardInterrupt}[self.fault]
+            raise {"memory": MemoryError, "interrupt": KeyboardInterrupt}[self.fault]
         fitted = Linear(self.unit).fit(replace(job, deadline=Deadline()))
         fitted.oof_scores[(job.cv.folds > 0) & self.one_fold] = np.nan
         return fitted
@@ -114,12 +119,90 @@ def test_rows_are_sampled_when_no_member_would_fit(monkeypatch):
     assert any("only 100 of the 600 rows" in warning for warning in fitted.warnings_)
 
 
+@dataclass(frozen=True)
+class Failing(Member):
+    """A linear member that first raises each of `faults` in turn."""
+
+    faults: list
+    light = True
+
+    def fit(self, job):
+        if self.faults:
+            raise self.faults.pop(0)
+        return Linear().fit(job)
+
+
 def test_a_failing_member_is_reported_and_the_rest_give_a_model():
-    fitted = fit(["words-nb", slow("broken", fault="bug")])
-    assert list(fitted.member_scores_) == ["words-nb"]
-    assert any('"broken" is left out: ZeroDivisionError' in warning for warning in fitted.warnings_)
+    job = toy_job(folds=2)
+    assert list(Runner(job, {"good": Linear(), "broken": Failing([ZeroDivisionError()])}).run()) == ["good"]
+    assert job.reporter.warnings == ['The member "broken" is left out: ZeroDivisionError().']
     with pytest.raises(TextstackError, match="No member could be trained"):
-        fit([slow("broken", fault="bug")])
+        Runner(job, {"broken": Failing([ZeroDivisionError()])}).run()
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_required_member_may_be_unsuited_but_may_not_fail(threads):
+    job = replace(toy_job(folds=2), workers=Workers(threads))
+
+    def run(fault):
+        return Runner(job, {"good": Linear(), "named": Failing([fault])}, required={"named"}).run()
+
+    assert list(run(Unsuited("no"))) == list(run(OutOfTime())) == ["good"]
+    with pytest.raises(TextstackError, match='"named" failed: ZeroDivisionError'):
+        run(ZeroDivisionError())
+
+
+def wrapped(error):
+    outer = ValueError("the fit failed")
+    outer.__cause__ = error
+    return outer
+
+
+@pytest.mark.parametrize("time_limit", [None, 100])
+@pytest.mark.parametrize(
+    "fault",
+    [
+        MemoryError(),
+        wrapped(MemoryError()),
+        OSError(errno.ENOMEM, "Cannot allocate memory"),
+        Exception("std::bad_alloc"),
+        RuntimeError("MemoryError: "),
+        RuntimeError(
+            "RuntimeError: DefaultCPUAllocator: can't allocate memory: you tried to allocate 9 bytes."
+        ),
+        TextstackError("The encoder is unusable: OutOfMemoryError: CUDA out of memory."),
+    ],
+    ids=repr,
+)
+def test_a_member_that_runs_out_of_memory_stops_the_run(fault, time_limit):
+    job = replace(toy_job(folds=2), workers=Workers(2), deadline=Deadline.after(time_limit))
+    with pytest.raises(MemoryError, match='"large" seems to have run out of memory'):
+        Runner(job, {"good": Linear(), "large": Failing([fault, fault])}).run()
+
+
+@pytest.mark.skipif(os.name != "posix", reason="signals")
+def test_a_torch_process_that_the_system_kills_stops_the_run(monkeypatch):
+    monkeypatch.setattr(process, "_START", "import os; os.kill(os.getpid(), 9)")
+    monkeypatch.setattr(process, "require_deep", lambda: None)
+    monkeypatch.setattr(Failing, "fit", lambda self, job: process.call("loading:read"))
+    process.stop()
+    with pytest.raises(MemoryError, match="status -9"):
+        Runner(toy_job(folds=2), {"good": Linear(), "encoder": Failing([])}).run()
+
+
+def test_a_member_that_lacks_memory_beside_others_is_fitted_again_alone():
+    job = replace(toy_job(folds=2), workers=Workers(2))
+    assert list(Runner(job, {"large": Failing([MemoryError()]), "good": Linear()}).run()) == ["large", "good"]
+    assert not job.reporter.warnings
+
+
+def test_a_run_that_ran_out_of_memory_resumes(monkeypatch):
+    monkeypatch.setattr(resume, "WORTH_KEEPING", 0)
+    with pytest.raises(MemoryError):
+        fit([slow("first"), slow("large", fault="memory")])
+    CALLS.clear()
+    assert list(fit([slow("first")]).member_scores_) == ["first"]
+    assert not CALLS
 
 
 def test_an_interrupted_run_resumes_from_its_finished_members(monkeypatch):

@@ -2,6 +2,7 @@ import csv
 import hashlib
 import json
 import multiprocessing
+import os
 import shutil
 import subprocess
 from concurrent.futures import ProcessPoolExecutor
@@ -79,6 +80,20 @@ def test_the_commit_is_recorded_and_marked_when_files_have_changed():
     head = git("rev-parse", "HEAD")[:10]
     assert (clean.commit, changed.commit) == (head, f"{head}-dirty")
     assert clean.fingerprint != changed.fingerprint
+
+
+def test_a_run_without_a_score_is_recorded_and_listed():
+    record(score=None)
+    assert json.loads(command("--json").stdout)[0]["score"] is None
+    assert "auc" in command().stdout
+
+
+def test_a_run_is_flushed_to_the_device(monkeypatch):
+    flushed = []
+    monkeypatch.setattr(os, "fsync", lambda descriptor: flushed.append(os.fstat(descriptor)))
+    record()
+    table = Path(FILE_NAME).stat()
+    assert (table.st_ino, table.st_size) in [(each.st_ino, each.st_size) for each in flushed]
 
 
 def test_simultaneous_trainings_lose_no_entry():

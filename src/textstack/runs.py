@@ -18,6 +18,7 @@ from typing import Any
 
 from filelock import FileLock
 
+from textstack.base.atomic import flush
 from textstack.base.errors import TextstackError
 
 FILE_NAME = "textstack-runs.jsonl"
@@ -66,7 +67,7 @@ def record_run(
     preset: str,
     members: list[str],
     metric: str,
-    score: float,
+    score: float | None,
     precision: float,
     recall: float,
     f1: float,
@@ -169,10 +170,11 @@ def _append(folder: Path, entry: dict[str, Any]) -> None:
             file.seek(-1, os.SEEK_END)
             line = line if file.read(1) == b"\n" else b"\n" + line
         file.write(line)
+    flush(folder / FILE_NAME, folder)
 
 
-def _finite(figure: float) -> float | None:
-    return float(figure) if math.isfinite(figure) else None
+def _finite(figure: float | None) -> float | None:
+    return float(figure) if figure is not None and math.isfinite(figure) else None
 
 
 def _fingerprint(data: Path) -> str | None:

@@ -10,7 +10,7 @@ from textstack.base.errors import listed
 from textstack.base.progress import Reporter
 from textstack.features.store import Layout
 from textstack.training.dataset import Dataset
-from textstack.training.run import Run
+from textstack.training.run import Run, despite_faults
 
 _OUTVOTED = 0.03
 """The share of rows that must contradict another. Lower would warn of the few that most tables have."""
@@ -30,12 +30,9 @@ _SHOWN = 5
 
 
 def warn_of_findings(run: Run, test: pl.DataFrame | None, reporter: Reporter) -> None:
-    try:
-        findings = serious(run, test)
-    except Exception as error:  # A fault in a check must not cost the trained model.
-        findings = [f"The checks on the data could not be run: {error!r}."]
-    for finding in findings:
-        reporter.warn(finding)
+    with despite_faults("The checks on the data could not be run", reporter.warn):
+        for finding in serious(run, test):
+            reporter.warn(finding)
 
 
 def serious(run: Run, test: pl.DataFrame | None) -> list[str]:

@@ -4,6 +4,7 @@ import gc
 import os
 import signal
 import sys
+from contextlib import suppress
 from typing import NoReturn
 
 from textstack.base.errors import TextstackError
@@ -17,21 +18,20 @@ def main() -> None:
 
     # A polite kill then cleans up its drafts, as Ctrl-C does.
     signal.signal(signal.SIGTERM, _terminated)
+    for name in ("stdout", "stderr"):
+        # Python has None for a stream that was closed at the start, as by `2>&-`.
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
     try:
         app(prog_name="textstack")
     except TextstackError as error:
-        print(f"Error: {error}", file=sys.stderr)
-        _leave(2)
-    except MemoryError:
-        print(
-            "Error: The memory ran out. Use fewer rows or --preset fast, or a larger machine.",
-            file=sys.stderr,
-        )
-        _leave(1)
+        _leave(2, f"Error: {error}")
+    except MemoryError as error:
+        reason = str(error).rstrip(".") or "The memory ran out"
+        _leave(1, f"Error: {reason}. Use fewer rows, fewer --threads, --preset fast, or more memory.")
     except SystemExit as stop:
         if stop.code in (_INTERRUPTED, _TERMINATED):
-            print("Interrupted. Earlier models and files are as they were.", file=sys.stderr)
-            _leave(int(stop.code))
+            _leave(int(stop.code), "Interrupted. No model or file is left half written.")
         # Collecting the libraries' objects at exit would take longer than many commands do.
         gc.freeze()
         raise
@@ -41,10 +41,11 @@ def _terminated(number: int, frame: object) -> NoReturn:
     raise SystemExit(_TERMINATED)
 
 
-def _leave(status: int) -> NoReturn:
+def _leave(status: int, message: str) -> NoReturn:
     """Exit without waiting for worker threads, which may be deep in a kernel."""
-    sys.stderr.flush()
     try:
+        with suppress(OSError):
+            print(message, file=sys.stderr, flush=True)
         sys.stdout.flush()
     finally:
         os._exit(status)

@@ -1,9 +1,10 @@
 """Messages and progress bars on standard error. Users' text is never read as markup."""
 
+import os
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import IO, Any
 
 from textstack.base.progress import Reporter
@@ -19,6 +20,19 @@ def printable(text: str) -> str:
     return _CONTROL.sub("\ufffd", text)
 
 
+def say(text: str, stream: IO[str]) -> OSError | None:
+    """Print a message that must not stop the work, as a closed pipe would. Returns the fault, if any."""
+    encoding = getattr(stream, "encoding", None) or "utf-8"
+    try:
+        print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+    except OSError as fault:
+        # What is left in the buffer would fail again at exit, and change the status.
+        with suppress(OSError), open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), stream.fileno())
+        return fault
+    return None
+
+
 class Display(Reporter):
     def __init__(self) -> None:
         super().__init__()
@@ -26,7 +40,7 @@ class Display(Reporter):
 
     def show(self, message: str, warning: bool) -> None:
         prefix = "Warning: " if warning else ""
-        print(prefix + printable(message), file=sys.stderr, flush=True)
+        say(prefix + printable(message), sys.stderr)
 
     @contextmanager
     def task(self, title: str, steps: int) -> Iterator[Callable[[int], None]]:

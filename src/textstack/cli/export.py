@@ -1,5 +1,6 @@
 """`textstack export`"""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -13,7 +14,8 @@ def export(
     out: Annotated[Path, typer.Argument(metavar="OUT", help="The folder to write.")],
 ) -> None:
     """Write only what prediction needs: no training rows, log or report."""
+    from textstack.cli.display import say
     from textstack.model.compact import export_model
 
     size = export_model(model, out)
-    print(f"Wrote {out} ({size / 1e6:,.1f} MB).")
+    say(f"Wrote {out} ({size / 1e6:,.1f} MB).", sys.stdout)

@@ -45,15 +45,18 @@ def predict(
     """Predict each row of a table, in order."""
     import numpy as np
 
+    from textstack.base.atomic import check_not_input
     from textstack.base.placement import workers_for
     from textstack.cli.display import Display, table_lines
     from textstack.io.options import ReadOptions
     from textstack.kernels.compile import compile_notice
     from textstack.model.answers import Rule
+    from textstack.model.format.folder import MODEL_FILES
     from textstack.model.model import load
     from textstack.model.predictions import Predictor, Wanted
     from textstack.model.streaming import predict_file
 
+    check_not_input(out, "--out", *(model / name for name in MODEL_FILES))
     display, loaded = Display(), load(model)
     wanted = Wanted(
         member=member,

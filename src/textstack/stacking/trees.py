@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from textstack.base.errors import TextstackError
 from textstack.base.stored import Stored, require
 from textstack.features.store import Features, Layout
 from textstack.features.tabular.wide import NamedColumns
@@ -16,6 +17,13 @@ from textstack.validation.splits import CrossValidation, Split
 
 _MOST_SCORE_COLUMNS = 64
 """Each class has its own trees over all the columns, so the cost grows as the square of the classes."""
+_BOUNDED = ("n_estimators", "learning_rate", "max_depth", "min_child_samples", "reg_alpha", "reg_lambda")
+_BOUND = 1 << 31
+"""LightGBM keeps whole numbers in 32 bits, and a larger rate or penalty has no use."""
+_FEWEST_SAMPLED_ROWS = 10
+"""LightGBM fails on an empty sample, and a split within a split has only some of the rows."""
+_SMALL_SUBSAMPLE = 0.5
+"""A share from here up is never refused, so that the default and the tuned ones suit a table of any size."""
 
 
 @dataclass(frozen=True)
@@ -69,9 +77,37 @@ class TreeStacker(Wide):
     """An encoder whose embeddings of each pair's texts are compared, or "default"."""
 
     def check(self, job: Job) -> None:
+        for name in _BOUNDED:
+            if not abs(value := getattr(self, name)) < _BOUND:
+                raise TextstackError(f'The setting "{name}" must be below {_BOUND:,}, not {value!r}.')
+        self._check_similarities(job)
+        super().check(job)
+        rows = min(len(job.cv.rows), self.max_rows or len(job.cv.rows))
+        if self.subsample < _SMALL_SUBSAMPLE and self.subsample * rows < _FEWEST_SAMPLED_ROWS:
+            raise TextstackError(
+                f'The setting "subsample" is {self.subsample!r}, which leaves fewer than '
+                f"{_FEWEST_SAMPLED_ROWS} of the {rows:,} rows for a tree. Raise it."
+            )
         if job.coverage is not None:
             raise Unsuited("the splits do not measure every class, and it would learn to ignore some")
-        super().check(job)
+
+    def _check_similarities(self, job: Job) -> None:
+        if not self.similarities:
+            return
+        from textstack.encoders import hub, process
+
+        has_pairs = bool(job.features.layout.pairs)
+        # "default" stands for a member's encoder if one runs, so the default one may never be needed.
+        is_named = self.similarities != "default"
+        if has_pairs or is_named:
+            process.require_deep()
+        if is_named:
+            try:
+                hub.locate(self.similarities)
+            except TextstackError as error:
+                raise TextstackError(f'The setting "similarities" cannot be used. {error}') from error
+        if not has_pairs:
+            job.reporter.warn('The setting "similarities" has no effect: the table has no pair of texts.')
 
     @property
     def refits(self) -> bool:

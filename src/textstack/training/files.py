@@ -1,30 +1,36 @@
 """A training run from files to a model folder, with its predictions for a test file."""
 
+import tempfile
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import count
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
+from textstack.base.atomic import check_not_input, is_same_file
 from textstack.base.errors import TextstackError
-from textstack.base.options import Options
+from textstack.base.options import Options, read_config
 from textstack.base.progress import Deadline, Reporter
 from textstack.base.workers import Workers
 from textstack.io.options import ReadOptions
 from textstack.io.read import read_table
 from textstack.io.submission import check_like, ids_for, like
 from textstack.io.write import write_table
-from textstack.model.format.folder import check_destination
+from textstack.model.format.folder import MODEL_FILES, check_destination
 from textstack.model.predictions import Predictor, Wanted, probability_columns, table
 from textstack.schema.frames import distinct_names
 from textstack.training.dataset import Dataset, make_dataset, read_further, read_labelled
 from textstack.training.presets import choose_members
-from textstack.training.run import Run
+from textstack.training.run import CONFIG, LOG, OUT_OF_FOLD, Run, despite_faults
 from textstack.training.train import train
 
+PREDICTIONS, UNLABELLED, REPORT = "predictions.csv", "unlabelled.csv", "report.html"
+_MEMBERS_TEST, _MEMBERS_OUT_OF_FOLD = "members-test.csv", "members-oof.csv"
 _DEFAULT_FOLDER = "textstack-model"
 
 
@@ -32,8 +38,12 @@ _DEFAULT_FOLDER = "textstack-model"
 class Saved:
     run: Run
     folder: Path
+    files: list[str]
+    """The names of the predictions and the report, as far as this run wrote them."""
     seconds: float
     """From opening the data to the saved model, without imports, the test predictions and `finish`."""
+    failures: list[str]
+    """A message for each thing that was asked for and is missing."""
 
 
 def train_files(
@@ -42,34 +52,100 @@ def train_files(
     workers: Workers,
     deadline: Deadline,
     finish: Callable[[Run, pl.DataFrame | None, Path], None],
+    config: Path | None = None,
 ) -> Saved:
-    """`finish(run, test, draft)` may add files before the folder is put in place."""
+    """`finish(run, test, draft)` may add files before the folder is put in place.
+
+    `config` is the file that the options were read from.
+    """
     if options.out:
         check_destination(Path(options.out))
+    else:
+        _new_folder().rmdir()
     started = time.perf_counter()
     frame, label = read_labelled(options, reporter)
     test = read_further(options.test, options, frame.columns, reporter) if options.test else None
     dataset = make_dataset(frame, label, options, reporter, test)
     sample = _check_test(options, dataset, test, reporter) if test is not None else None
+    inputs = [each for each in (options.data, options.test, options.like, options.distill, config) if each]
+    if options.out:
+        _check_inputs_stay(Path(options.out), inputs, options, dataset, config)
     paused = time.perf_counter()
     # Choosing the members imports their libraries, which is not training time.
     choose_members(options, dataset.features(), dataset.task)
     started += time.perf_counter() - paused
     run = train(dataset, options, reporter, workers, deadline)
 
-    folder = Path(options.out) if options.out else _new_folder()
-    try:
-        with run.saving(folder) as draft:
+    def save(folder: Path) -> Saved:
+        failures: list[str] = []
+        with run.saving(folder, inputs, reporter) as draft:
             paused = time.perf_counter()
             if test is not None:
-                _predict_test(run, test, sample, draft, reporter, workers)
-            _predict_unlabelled(run, dataset, draft, reporter, workers)
+                with despite_faults(f"The predictions for {options.test} are incomplete", failures.append):
+                    _predict_test(run, test, sample, draft, reporter, workers)
+            with despite_faults("The rows without a label could not be predicted", reporter.warn):
+                _predict_unlabelled(run, dataset, draft, reporter, workers)
             finish(run, test, draft)
-            started += time.perf_counter() - paused
-    finally:
-        if not options.out and not any(folder.iterdir()):
-            folder.rmdir()
-    return Saved(run, folder, time.perf_counter() - started)
+            files = [name for name in (PREDICTIONS, UNLABELLED, REPORT) if (draft / name).exists()]
+            run.log.extend(f"Error: {failure}" for failure in failures)
+            pause = time.perf_counter() - paused
+        return Saved(run, folder, files, time.perf_counter() - started - pause, failures)
+
+    def save_model_alone(folder: Path) -> Saved:
+        run.model.save(folder)
+        return Saved(run, folder, [], time.perf_counter() - started, [])
+
+    return _save_somewhere(options.out, save, save_model_alone)
+
+
+def _check_inputs_stay(
+    folder: Path, inputs: list[str | Path], options: Options, dataset: Dataset, config: Path | None
+) -> None:
+    """An input may lie in the model folder, but not under a name that this run writes."""
+    names = [*MODEL_FILES, OUT_OF_FOLD, LOG]
+    if not (config and is_same_file(folder / CONFIG, config) and _repeats(config, options)):
+        names.append(CONFIG)
+    if not options.no_report:
+        names.append(REPORT)
+    if options.test:
+        names += [PREDICTIONS, _MEMBERS_TEST, _MEMBERS_OUT_OF_FOLD]
+    if len(dataset.rows) < dataset.frame.height:
+        names.append(UNLABELLED)
+    for name in names:
+        check_not_input(folder / name, "--out", *inputs)
+
+
+def _repeats(config: Path, options: Options) -> bool:
+    """Whether the config alone gives this run, so that the new model can keep it as its own."""
+    with suppress(TextstackError):
+        return Options.of(read_config(config)).to_toml() == options.to_toml()
+    return False
+
+
+def _save_somewhere(
+    out: str | None, save: Callable[[Path], Saved], save_model_alone: Callable[[Path], Saved]
+) -> Saved:
+    """Where it was asked for if possible, and else wherever the trained model can be kept."""
+    faults: list[str] = []
+    with despite_faults(f"The model could not be saved{f' in {out}' if out else ''}", faults.append):
+        return save(Path(out)) if out else _save_in(_new_folder(), save)
+    temporary_folder = partial(tempfile.mkdtemp, prefix=f"{_DEFAULT_FOLDER}-")
+    for write in (save, save_model_alone):
+        for new_folder in (_new_folder, temporary_folder):
+            with despite_faults("", faults.append):
+                saved = _save_in(Path(new_folder()), write)
+                kept = f"{faults[0]} The trained model is kept in {saved.folder.absolute()}"
+                return replace(saved, failures=[*saved.failures, kept])
+    raise TextstackError(f"{faults[0]} Nor could it be kept in the working or the temporary folder.")
+
+
+def _save_in(new_folder: Path, save: Callable[[Path], Saved]) -> Saved:
+    try:
+        return save(new_folder)
+    except BaseException:
+        with suppress(OSError):
+            new_folder.rmdir()
+        raise
 
 
 def _new_folder() -> Path:
@@ -113,7 +189,6 @@ def _predict_test(
     ids, members = model.schema.ids(test), list(model.scorers)
     with reporter.task("Predicting the test file", 0):
         answers = model.answer_table(test, reporter=reporter, where=str(run.options.test), workers=workers)
-        by_member = model.probabilities_of(answers.prepared, [model.head(name) for name in members], workers)
     predicted = [task.decode(answers.predicted), *probability_columns(task, answers.probabilities)]
     given = [] if ids is None else [ids]
     if sample is None:
@@ -121,13 +196,15 @@ def _predict_test(
     else:
         sample_ids = ids_for(sample, test, ids)
         predictions = like(sample, table([], predicted), sample_ids, task, run.options.metric)
-    write_table([predictions], draft / "predictions.csv")
+    write_table([predictions], draft / PREDICTIONS)
 
+    with reporter.task("Predicting it with each member", 0):
+        by_member = model.probabilities_of(answers.prepared, [model.head(name) for name in members], workers)
     columns = [pl.Series("row", np.arange(test.height))]
     for name, member_probabilities in zip(members, by_member, strict=True):
         columns += probability_columns(task, member_probabilities, f"{name}:")
-    write_table([table(given, columns)], draft / "members-test.csv")
-    write_table(run.out_of_fold(members=True), draft / "members-oof.csv")
+    write_table([table(given, columns)], draft / _MEMBERS_TEST)
+    write_table(run.out_of_fold(members=True), draft / _MEMBERS_OUT_OF_FOLD)
 
 
 def _predict_unlabelled(
@@ -144,5 +221,5 @@ def _predict_unlabelled(
     predictions = batch.get_columns()
     row_name = distinct_names([*(column.name for column in predictions), "row"])[-1]
     numbered = pl.DataFrame([pl.Series(row_name, rows), *predictions])
-    write_table([numbered], draft / "unlabelled.csv", predictor.free_text(numbered))
-    reporter.note(f"The {len(rows):,} rows without a label are predicted in unlabelled.csv.")
+    write_table([numbered], draft / UNLABELLED, predictor.free_text(numbered))
+    reporter.note(f"The {len(rows):,} rows without a label are predicted in {UNLABELLED}.")

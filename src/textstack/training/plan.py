@@ -1,7 +1,10 @@
 """Run the members: side by side where they are light, and by gain per second under a time limit."""
 
+import re
 import time
+from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,6 +22,12 @@ _HOLDOUT_GAIN = 0.03
 """The share of the log loss that a member must remove to be worth a stack of fewer rows."""
 _AT_ONCE = 64
 """The default cap on members that run at once: high enough to leave the choice to the number of workers."""
+_OUT_OF_MEMORY = re.compile(
+    r"MemoryError|bad[_ ]alloc|out of memory|memory ran out|not enough memory|can't start new thread"
+    r"|(cannot|can't|failed to|unable to) allocate",
+    re.IGNORECASE,
+)
+"""LightGBM, torch and ONNX Runtime raise errors of their own, and a child process's arrive only as text."""
 
 _LIGHT_START = 0.5
 """A light member starts only if this share of the quickest one's time is left."""
@@ -68,7 +77,11 @@ class Step:
 
 
 class Runner:
-    """Fits members, and keeps going when one fails."""
+    """Fits members, and goes on without one that is unsuited, late or at fault.
+
+    A fault in one of the `required` stops the run. So does want of memory in any, because the model would
+    then depend on the machine.
+    """
 
     def __init__(
         self,
@@ -76,8 +89,10 @@ class Runner:
         members: dict[str, Member],
         checkpoints: Checkpoints | None = None,
         at_once: int = _AT_ONCE,
+        required: Collection[str] = (),
     ) -> None:
         self.job, self.members, self.checkpoints, self.at_once = job, members, checkpoints, at_once
+        self.required = required
         self.fitted: dict[str, FitResult] = {}
         self.seconds: dict[str, float] = {}
         self.failures: dict[str, Exception] = {}
@@ -110,10 +125,15 @@ class Runner:
                 self._fit(name, self.job.deadline)
                 advance(1)
 
+            def fit_beside_others(name: str) -> None:
+                # It is tried again below, with the memory to itself.
+                with suppress(MemoryError):
+                    fit(name)
+
             if together > 1 and len(light) > 1:
                 drivers = ThreadPoolExecutor(together)
                 try:
-                    list(drivers.map(fit, light))
+                    list(drivers.map(fit_beside_others, light))
                 finally:
                     drivers.shutdown(wait=False, cancel_futures=True)
             for name in names:
@@ -195,7 +215,17 @@ class Runner:
                 if self.checkpoints:
                     self.checkpoints.keep(member, fitted, time.perf_counter() - started)
             self.fitted[name] = fitted
-        except Exception as error:  # One member's fault, whatever it is, must not cost the others' work.
+        except (Unsuited, OutOfTime) as reason:
+            self._failed(name, reason)
+        except Exception as error:  # A member may be a user's own classifier, which can raise anything.
+            if _is_out_of_memory(error):
+                raise MemoryError(
+                    f'The member "{name}" seems to have run out of memory: {_reason(error)}'
+                ) from error
+            if name in self.required:
+                raise TextstackError(
+                    f'The member "{name}" failed: {_reason(error)}. Mend that, or train without it.'
+                ) from error
             self._failed(name, error)
         self.seconds[name] = time.perf_counter() - started
 
@@ -227,6 +257,17 @@ def _allowance(step: Step, later: list[Step], left: float) -> float:
 def _is_late(error: Exception) -> bool:
     """Out of time with nothing more to say. Such members are named together."""
     return isinstance(error, OutOfTime) and not str(error)
+
+
+def _is_out_of_memory(error: BaseException | None) -> bool:
+    """Whether the error says so, or one that it was raised from."""
+    if error is None:
+        return False
+    return (
+        isinstance(error, MemoryError)
+        or _OUT_OF_MEMORY.search(f"{type(error).__name__}: {error}") is not None
+        or _is_out_of_memory(error.__cause__ or error.__context__)
+    )
 
 
 def _reason(error: Exception) -> str:

@@ -55,7 +55,10 @@ class Checkpoints:
     def keep(self, member: Member, fitted: FitResult, seconds: float) -> None:
         """A checkpoint is a convenience: failing to write one does not stop the run."""
         if seconds >= WORTH_KEEPING and not member.light:
-            with suppress(OSError, TypeError, TextstackError), atomic_file(self._file(member)) as draft:
+            with (
+                suppress(OSError, TypeError, TextstackError, MemoryError),
+                atomic_file(self._file(member)) as draft,
+            ):
                 write_archive(fitted, draft)
 
     def discard(self) -> None:

@@ -1,6 +1,6 @@
 """A finished training run: its model, its out-of-fold results, and the files made from them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from textstack.base.errors import TextstackError
 from textstack.base.options import Options
+from textstack.base.progress import Reporter
 from textstack.io.write import write_table
 from textstack.model.format import folder as model_folder
 from textstack.model.model import Model
@@ -20,6 +22,7 @@ from textstack.tasks.metrics import Counts
 from textstack.training.dataset import Dataset
 from textstack.training.scores import Scores
 
+OUT_OF_FOLD, CONFIG, LOG = "oof.csv", "config.toml", "train.log"
 _CELLS_AT_ONCE = 1 << 21
 """Probabilities in a batch of `oof.csv`. Larger batches are written with fewer calls, in more memory."""
 
@@ -35,6 +38,10 @@ class Run:
     fold_names: list[str]
     log: list[str]
     warnings: list[str]
+    """The reporter's own list, as `log` is, so it goes on growing after training."""
+
+    def __post_init__(self) -> None:
+        self.model.facts["warnings"] = self.warnings
 
     @cached_property
     def labels(self) -> np.ndarray:
@@ -107,10 +114,25 @@ class Run:
                 yield pl.DataFrame([row_column, id_column, *rest])
 
     @contextmanager
-    def saving(self, folder: Path) -> Iterator[Path]:
-        """Write the model folder as a draft, and yield that for further files."""
-        with model_folder.writing(folder, self.model, self.model.describe()) as draft:
-            write_table(self.out_of_fold(), draft / "oof.csv")
-            (draft / "config.toml").write_text(self.options.to_toml(), encoding="utf-8")
+    def saving(
+        self, folder: Path, inputs: Sequence[str | Path] = (), reporter: Reporter | None = None
+    ) -> Iterator[Path]:
+        """Write the model folder as a draft, and yield that for further files. The `inputs` stay in it."""
+        with model_folder.writing(folder, self.model, self.model.describe(), inputs, reporter) as draft:
+            write_table(self.out_of_fold(), draft / OUT_OF_FOLD)
+            # Both may name a file whose name is not UTF-8.
+            (draft / CONFIG).write_text(self.options.to_toml(), encoding="utf-8", errors="replace")
             yield draft
-            (draft / "train.log").write_text("\n".join(self.log) + "\n", encoding="utf-8")
+            (draft / LOG).write_text("\n".join(self.log) + "\n", encoding="utf-8", errors="replace")
+
+
+@contextmanager
+def despite_faults(failure: str, say: Callable[[str], None]) -> Iterator[None]:
+    """For a step after training, which must not cost the model. A fault is said, after `failure`."""
+    try:
+        yield
+    except (KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException as error:  # A panic in Polars is not an `Exception`.
+        reason = str(error) if isinstance(error, TextstackError) else repr(error)
+        say(f"{failure}: {reason.rstrip('.')}.")
