@@ -1,6 +1,7 @@
 """Explanations add up, point at the right places in the text as it was written, and show it as text."""
 
 import json
+from dataclasses import replace
 from functools import cache
 from html.parser import HTMLParser
 
@@ -12,7 +13,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import textstack
-from textstack import TextClassifier, TextstackError
+from textstack import TextClassifier, TextstackError, TextstackWarning
 from textstack.explanations.occlusion import MOST_VARIANTS
 from textstack.explanations.pieces import cut
 from textstack.features.text import normalise
@@ -149,6 +150,7 @@ def test_pieces_normalise_alone_as_they_do_together(text):
         assert pieces.owners(len(normal(text))).tolist() == [n for n, part in enumerate(parts) for _ in part]
 
 
+@pytest.mark.filterwarnings("ignore:3 of 3 rows have no text")
 @pytest.mark.parametrize("method", ["exact", "occlusion"])
 def test_each_column_is_credited_with_its_own_cell(method):
     classifier, _ = trained("mixed")
@@ -161,6 +163,55 @@ def test_each_column_is_credited_with_its_own_cell(method):
     assert first["shop"] > 0 > south["shop"]
     assert first["price"] > cheap["price"]
     assert (cheap["shop"], south["price"]) == pytest.approx((first["shop"], first["price"]), rel=0.15)
+
+
+@pytest.mark.parametrize("method", ["auto", "occlusion"])
+@pytest.mark.parametrize("linear", [True, False])
+@pytest.mark.parametrize("lacking", ["absent", "empty"])
+def test_each_row_is_explained_by_the_head_that_answers_it(lacking, linear, method):
+    classifier, table = trained("mixed", linear)
+    rows = table.head(4).with_columns(price=pl.when(pl.int_range(4) % 2 == 0).then("price"))
+    rows = rows.drop("price") if lacking == "absent" else rows
+    with pytest.warns(TextstackWarning) as from_explain:
+        found = classifier.explain(rows, "red", method=method)
+    with pytest.warns(TextstackWarning) as from_predict:
+        labels = classifier.predict(rows).tolist()
+    with pytest.warns(TextstackWarning):
+        probabilities = classifier.predict_proba(rows)[:, 1].tolist()
+    assert [str(each.message) for each in from_explain] == [str(each.message) for each in from_predict]
+    assert from_explain[0].filename == __file__
+    assert [(each.label, each.probability) for each in found] == list(zip(labels, probabilities, strict=True))
+    for each in found:
+        by_fallback = lacking == "absent" or each.row % 2 == 1
+        weights = {part.column: part.weight for part in each.columns}
+        assert (each.method == "exact") == (method == "auto" and (linear or by_fallback))
+        if by_fallback:
+            assert [weights[name] for name in ("shop", "price", "day")] == pytest.approx([0] * 3, abs=1e-5)
+        if each.method == "exact":
+            assert each.base + sum(weights.values()) == pytest.approx(each.score, abs=1e-3)
+
+
+def test_emptying_a_column_does_not_hand_the_row_to_a_fallback():
+    classifier, table = trained("mixed")
+    row = table.head(1)
+    [found] = classifier.explain(row, method="occlusion")
+    without_fallbacks = replace(classifier.model_, fallbacks=())
+    with pytest.warns(TextstackWarning):
+        [emptied] = log_odds(without_fallbacks, row.with_columns(shop=pl.lit("")), [found])
+    assert found.columns[1].weight == pytest.approx(found.score - emptied, abs=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore::textstack.TextstackWarning")
+def test_the_exact_method_is_refused_only_where_the_answering_head_is_not_linear():
+    classifier, table = trained("mixed", linear=False)
+    model = classifier.model_
+    assert textstack.explain(model, "crimson", method="exact")[0].method == "exact"
+    [fallback] = model.fallbacks
+    heads = model.heads | {"stack": fallback.head}
+    swapped = replace(model, heads=heads, fallbacks=(replace(fallback, head=model.head()),))
+    assert textstack.explain(swapped, table.head(1), method="exact")[0].method == "exact"
+    with pytest.raises(TextstackError, match="Row 0 lacks a column, and the fallback"):
+        textstack.explain(swapped, "crimson", method="exact")
 
 
 def test_an_occlusion_weight_is_what_the_row_loses():
@@ -189,7 +240,8 @@ def test_occlusion_finds_a_word_in_a_long_text_at_a_bounded_cost(monkeypatch):
 @pytest.mark.parametrize("method", ["exact", "occlusion"])
 def test_empty_texts_and_tables(method):
     classifier, table = trained("pairs")
-    [found] = classifier.explain([{"first": None, "second": " \n"}], method=method)
+    with pytest.warns(TextstackWarning, match="no text"):
+        [found] = classifier.explain([{"first": None, "second": " \n"}], method=method)
     assert [part.spans for part in found.columns[:2]] == [(), ()]
     assert classifier.explain(table.clear(), method=method) == []
 

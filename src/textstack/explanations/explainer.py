@@ -12,14 +12,16 @@ from textstack.explanations.notebook import Explanations, ShownExplanation
 from textstack.explanations.occlusion import Occlusion, stand_ins
 from textstack.explanations.result import Explanation, Part, Span
 from textstack.features.store import Features
+from textstack.model.answers import Answers
 from textstack.model.model import Model
+from textstack.stacking.head import STACK
 from textstack.tasks.labels import class_key
 
 METHODS = ("auto", "exact", "occlusion")
 MOST_CHARACTERS = 200_000
 """In the texts of one row. It bounds the time and memory that one row can take."""
 _ROWS_AT_ONCE = 64
-"""More rows share the cost of a call to the model. Fewer give the first explanation sooner."""
+"""More rows share the cost of computing their features. Fewer give the first explanation sooner."""
 _SECONDS_A_DAY = 86_400
 
 
@@ -28,57 +30,78 @@ def explain(
 ) -> Explanations:
     """Which spans and columns of each row pushed its prediction, or pushed towards the class `of`.
 
-    `X` is as for `predict`, or one string. `method` is "exact", "occlusion", or "auto" for exact where the
-    stack, or the chosen `member`, is linear.
+    `X` is as for `predict`, with the same warnings, or one string. `method` is "exact", "occlusion", or
+    "auto" for exact where what answers the row is linear: the stack, a fallback, or the chosen `member`.
     """
     explainer = Explainer(model, of, member, method)
-    return Explanations(explainer.rows(model.prepare([X] if isinstance(X, str) else X)))
+    return Explanations(explainer.answered(model.answer_table([X] if isinstance(X, str) else X, member)))
 
 
 class Explainer:
+    """Each row is explained by the head that answered it, so the method can differ between rows."""
+
     def __init__(self, model: Model, of: Any = None, member: str | None = None, method: str = "auto") -> None:
         if method not in METHODS:
             raise unknown("method", str(method), METHODS)
-        self.model, self.member, self.head = model, member, model.head(member)
-        self.form = None if method == "occlusion" else LinearForm.of(model, self.head)
-        if method == "exact" and self.form is None:
-            linear = [name for name, head in model.heads.items() if LinearForm.of(model, head)]
-            other = f", or choose a linear member: {', '.join(linear)}" if linear else ""
-            raise TextstackError(
-                f'"{member or "stack"}" is not linear, so it has no exact explanation. Use occlusion{other}.'
-            )
-        self.method = "occlusion" if self.form is None else "exact"
+        self.model, self.member, self.only_exact = model, member, method == "exact"
+        heads = [model.numbered_head(number, member) for number in range(1 + len(model.fallbacks))]
+        self.forms = [None if method == "occlusion" else LinearForm.of(model, head) for head in heads]
+        """By the head's number. None where occlusion explains it."""
+        self.method = "occlusion" if self.forms[0] is None else "exact"
+        """For the rows that need no fallback."""
         self.chosen = None if of is None else _position(model, of)
 
     def rows(self, prepared: pl.DataFrame, numbers: Sequence[int] | None = None) -> Iterator[Explanation]:
         """The explanations of prepared rows, which are known by `numbers`."""
+        return self.answered(self.model.answer(prepared, self.member), numbers)
+
+    def answered(self, answers: Answers, numbers: Sequence[int] | None = None) -> Iterator[Explanation]:
+        """The explanations of the answers that the model, or the chosen member, has given."""
         model, task = self.model, self.model.task
-        numbers = range(prepared.height) if numbers is None else numbers
-        _check_lengths(Features(prepared, model.layout), numbers)
-        for start in range(0, prepared.height, _ROWS_AT_ONCE):
-            features = Features(prepared.slice(start, _ROWS_AT_ONCE), model.layout)
-            scores = {name: model.scorers[name].scores(features) for name in self.head.members}
-            probabilities = self.head.probabilities(features, scores)
-            predicted = self.head.decision.apply(probabilities)
+        complete = model.completed(answers.prepared)
+        numbers = range(complete.height) if numbers is None else numbers
+        self._check_method(answers.heads, numbers)
+        _check_lengths(Features(complete, model.layout), numbers)
+        for start in range(0, complete.height, _ROWS_AT_ONCE):
+            some = slice(start, start + _ROWS_AT_ONCE)
+            features = Features(complete[some], model.layout)
+            probabilities, predicted = answers.probabilities[some], answers.predicted[some]
             labels, by_class = task.decode(predicted).to_list(), task.per_class(probabilities)
             main_classes = task.main_class(predicted, probabilities)
-            for row in range(len(features)):
+            for row, head in enumerate(answers.heads[some].tolist()):
                 of = int(main_classes[row]) if self.chosen is None else self.chosen
                 score = float(task.log_odds(probabilities[row : row + 1], of)[0])
-                if self.form is None:
-                    base, parts = None, self._occluded(features, row, of, score)
+                form = self.forms[head]
+                if form is None:
+                    base, parts = None, self._occluded(head, features, row, of, score)
                 else:
-                    base, parts = self._exact(self.form, features, row, of, probabilities[row])
+                    base, parts = self._exact(form, features, row, of, probabilities[row])
                 yield ShownExplanation(
                     row=numbers[start + row],
                     label=labels[row],
                     of=task.classes[of],
                     probability=float(by_class[row, of]),
                     score=score,
-                    method=self.method,
+                    method="occlusion" if form is None else "exact",
                     base=base,
                     columns=parts,
                 )
+
+    def _check_method(self, heads: np.ndarray, numbers: Sequence[int]) -> None:
+        not_linear = np.array([form is None for form in self.forms])[heads]
+        if not self.only_exact or not not_linear.any():
+            return
+        model, row = self.model, int(not_linear.argmax())
+        if heads[row]:
+            raise TextstackError(
+                f"Row {numbers[row]:,} lacks a column, and the fallback that answers it is not linear, so it "
+                "has no exact explanation. Use occlusion."
+            )
+        linear = [name for name, head in model.heads.items() if LinearForm.of(model, head)]
+        other = f", or choose a linear member: {', '.join(linear)}" if linear else ""
+        raise TextstackError(
+            f'"{self.member or STACK}" is not linear, so it has no exact explanation. Use occlusion{other}.'
+        )
 
     def _exact(
         self, form: LinearForm, features: Features, row: int, of: int, probabilities: np.ndarray
@@ -92,12 +115,15 @@ class Explainer:
         base = float(form.bias @ direction + constant)
         return base, (*self._parts(features, row, weights, spans), *overlaps)
 
-    def _occluded(self, features: Features, row: int, of: int, score: float) -> tuple[Part, ...]:
+    def _occluded(self, head: int, features: Features, row: int, of: int, score: float) -> tuple[Part, ...]:
+        # The copies stay with the row's head. Otherwise emptying a column would measure a change of head.
+        model, heads = self.model, [self.model.numbered_head(head, self.member)]
+
         def lost(rows: pl.DataFrame) -> np.ndarray:
-            return score - self.model.task.log_odds(self.model.probabilities_of(rows, [self.head])[0], of)
+            return score - model.task.log_odds(model.probabilities_of(rows, heads)[0], of)
 
         occlusion = Occlusion(features.frame.slice(row, 1), lost)
-        weights = occlusion.columns(stand_ins(self.model))
+        weights = occlusion.columns(stand_ins(model))
         return self._parts(features, row, weights, occlusion.spans(features.layout.texts))
 
     def _parts(
