@@ -8,8 +8,10 @@ import signal
 import subprocess
 import sys
 import threading
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from dataclasses import replace
 
 import browser
 import httpx
@@ -20,10 +22,12 @@ import uvicorn
 from fastapi.testclient import TestClient
 
 import textstack
+from textstack.base.progress import Reporter
 from textstack.server import answers
 from textstack.server.app import make_app
+from textstack.server.health import announce
 from textstack.server.listen import listening
-from textstack.server.rows import BODY_BYTES
+from textstack.server.rows import BODY_BYTES, read
 
 browse = browser.browse
 
@@ -34,6 +38,30 @@ ROW = dict(zip(NAMES.values(), ["baran crimson", "north", 21.5, "2024-03-01"], s
 
 def fit(table, **options):
     return textstack.TextClassifier(**{"preset": "fast", "folds": 2} | options).fit(table, "label").model_
+
+
+def from_python(model, rows):
+    """The body that the server should answer with."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        labels = model.predict(rows).tolist()
+        said = [str(each.message) for each in caught]
+        probabilities = model.predict_proba(rows)
+    predictions = [
+        {"label": label, "probabilities": pytest.approx(dict(zip(model.classes, row, strict=True)), abs=1e-6)}
+        for label, row in zip(labels, probabilities, strict=True)
+    ]
+    return {"predictions": predictions, "warnings": said}
+
+
+def batched(model, *requests):
+    """The bodies that the requests get when they are scored together."""
+    found = answers.predictions(model, [json.dumps({"rows": rows}).encode() for rows in requests])
+    return [json.loads(each) if isinstance(each, bytes) else each for each in found]
+
+
+def less(row, *names):
+    return {name: value for name, value in row.items() if name not in names}
 
 
 @contextmanager
@@ -53,7 +81,19 @@ def serving(model):
 
 @pytest.fixture(scope="module")
 def model():
-    return fit(made_up.mixed().rename(NAMES).with_columns(label=pl.col("label") + MARKUP))
+    model = fit(made_up.mixed().rename(NAMES).with_columns(label=pl.col("label") + MARKUP))
+    return replace(model, facts=model.facts | {"warnings": ["Few rows."]})
+
+
+@pytest.fixture(scope="module")
+def tickets():
+    """Its side columns are a second text, a number, and a category that training often lacked."""
+    table = made_up.mixed().drop("day")
+    subjects = made_up.reviews(300, seed=5)["text"].str.split(" ").list.head(3).list.join(" ")
+    table = table.with_columns(subject=subjects, shop=pl.when(pl.col("id") % 3 > 0).then("shop"))
+    model = fit(table, text=["text", "subject"], combiner="linear")
+    assert [each.columns for each in model.fallbacks] == [("text", "subject"), ("text",)]
+    return model
 
 
 @pytest.fixture(scope="module")
@@ -102,9 +142,99 @@ def test_explanations_equal_those_from_python(client, model):
     assert "No class" in client.post("/explain", json={"rows": [ROW], "class": "pink"}).json()["detail"]
 
 
+TICKET = {"text": "baran crimson", "subject": "olive kodit", "shop": "north", "price": 21.5}
+PARTIAL_TICKETS = [
+    less(TICKET, "subject"),
+    TICKET,
+    less(TICKET, "shop"),
+    TICKET | {"shop": None},
+    TICKET | {"price": None},
+    less(TICKET, "price") | {"subject": " "},
+    {"TEXT": "mossy", "Price ": 3},
+    TICKET | {"shop": "west"},
+    TICKET | {"text": None, "subject": None},
+]
+
+
+def test_a_row_without_a_side_column_is_answered_as_if_it_were_alone(tickets):
+    expected = [from_python(tickets, [row]) for row in PARTIAL_TICKETS]
+    assert batched(tickets, *([row] for row in PARTIAL_TICKETS)) == expected
+    [together] = batched(tickets, PARTIAL_TICKETS)
+    assert together["predictions"] == [each["predictions"][0] for each in expected]
+    assert together["warnings"][1].startswith('2 of 9 rows have no "shop" or "price", so the answer')
+    # Training had empty cells in this column, so only its absence calls for the fallback.
+    assert [len(each["warnings"]) for each in expected[1:4]] == [0, 1, 0]
+
+
+def test_each_request_of_a_batch_has_its_own_warnings(tickets):
+    requests = [
+        [less(TICKET, "shop", "price")] * 3,
+        [],
+        [TICKET, TICKET | {"price": None}, TICKET | {"shop": "west"}],
+        [TICKET | {"id": 1}, dict.fromkeys(TICKET) | {"id": "Total", "price": 21.5}],
+        [TICKET] * 2,
+    ]
+    refused, *found = batched(tickets, [less(TICKET, "text")], *requests)
+    assert str(refused).endswith("The model needs that column: give it with its value.")
+    assert found == [
+        from_python(tickets, rows) if rows else {"predictions": [], "warnings": []} for rows in requests
+    ]
+    assert "row of totals" in found[3]["warnings"][-1]
+
+
+def test_an_explanation_has_the_answer_and_the_warnings_of_the_prediction(tickets):
+    body = json.dumps({"rows": PARTIAL_TICKETS}).encode()
+    explained, [predicted] = (
+        json.loads(answers.explanations(tickets, body, False)),
+        batched(tickets, PARTIAL_TICKETS),
+    )
+    assert explained["warnings"] == predicted["warnings"]
+    for each, prediction in zip(explained["explanations"], predicted["predictions"], strict=True):
+        assert each["label"] == prediction["label"]
+        assert each["probability"] == prediction["probabilities"][each["class"]]
+        total = each["base"] + sum(part["weight"] for part in each["columns"])
+        assert total == pytest.approx(each["score"], abs=1e-3)
+
+
+def test_json_numbers_stay_exact_beside_text_in_any_spelling():
+    table = made_up.mixed().with_columns(pl.col("price").cast(pl.String).str.replace(".", ",", literal=True))
+    model, prices = fit(table), [1.234, "21,5", 0.1 + 0.2, None, "1.900", True, float("nan")]
+    rows = [{"text": "baran", "price": price} for price in prices]
+    assert read(model, rows).prepared["price"].to_list() == [1.234, 21.5, 0.1 + 0.2, None, 1900, 1, None]
+
+
+def test_a_requests_spelling_owes_nothing_to_the_others_in_its_batch(model):
+    unclear = [ROW | {"*": "1.900"}]
+    with_commas = [ROW | {"*": "12,5"}, ROW | {"*": "1.900,25"}]
+    day_first, either_first = [ROW | {"__proto__": "25/03/2024"}], [ROW | {"__proto__": "01/03/2024"}]
+    requests = [unclear, with_commas, day_first, either_first]
+    alone = [batched(model, rows)[0] for rows in requests]
+    assert list(map(str, batched(model, *requests))) == list(map(str, alone))
+    assert "day or the month" in str(alone[3])
+
+
+def test_health_says_how_far_the_model_can_be_trusted(client, model):
+    found = client.get("/health").json()
+    assert list(found) == client.get("/openapi.json").json()["components"]["schemas"]["Health"]["required"]
+    assert (found["metric"], found["cv_score"]) == ("macro-f1", model.facts["cv_score"])
+    assert found["cv_interval"][0] < found["cv_score"] < found["cv_interval"][1]
+    assert (found["beats_guessing"], found["warnings"]) == (True, ["Few rows."])
+    assert found["fallbacks"] == [{"columns": [NAMES["text"]], "score": model.facts["text_only_score"]}]
+    assert [column["required"] for column in found["columns"]] == [True, False, False, False]
+
+
+def test_a_model_without_a_score_is_served():
+    model = fit(made_up.reviews(4, classes=4, noise=0), text=["text"])
+    found, reporter = TestClient(make_app(model)).get("/health").json(), Reporter()
+    assert (found["cv_score"], found["cv_interval"], found["beats_guessing"]) == (None, None, None)
+    announce(model, reporter)
+    assert reporter.log[0] == "Cross-validated macro-f1: undefined"
+
+
 def test_the_schema_has_the_models_own_names(client, model):
     schemas = client.get("/openapi.json").json()["components"]["schemas"]
-    assert list(schemas["Row"]["properties"]) == schemas["Row"]["required"] == list(ROW)
+    assert list(schemas["Row"]["properties"]) == list(ROW)
+    assert schemas["Row"]["required"] == [NAMES["text"]]
     assert schemas["Row"]["properties"]["*"]["type"][0] == "number"
     [prediction] = client.post("/predict", json={"rows": [ROW]}).json()["predictions"]
     assert (
@@ -140,6 +270,8 @@ def test_a_cell_is_read_the_same_in_any_spelling_and_any_company(client):
         ({"rows": [ROW, {"\ud83d": 1}]}, f'Row 1 has no column "{NAMES["text"]}"'),
         ({"rows": [ROW | {NAMES["shop"]: {"a": 1}}]}, "is an object"),
         ({"rows": [ROW | {"*": "cheap"}]}, 'row 0, "*" is "cheap". It must be a number'),
+        ({"rows": [ROW, ROW | {"*": "1e999"}]}, 'row 1, "*" is "1e999". It must be a number'),
+        ({"rows": [ROW | {"*": float("inf")}]}, "must be a number"),
         ({"rows": [ROW | {"*": 10**400}]}, "must be a number"),
         ({"rows": [ROW, ROW | {"__proto__": "soon"}]}, 'row 1, "__proto__" is "soon". It must be a date'),
     ],
@@ -208,9 +340,14 @@ def test_the_command_serves_until_it_is_stopped(model, command):
     arguments = [sys.executable, "-m", "textstack", "serve", "model", "--port", "0"]
     with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True) as server:
         try:
-            found = next(
-                filter(None, (re.search(r"http://127\.0\.0\.1:(\d+)", line) for line in server.stderr))
-            )
+            said = ""
+            for line in server.stderr:
+                said += line
+                if found := re.search(r"http://127\.0\.0\.1:(\d+)", line):
+                    break
+            assert f"macro-f1: {model.facts['cv_score']:.4f} (95% interval" in said
+            assert f"alone: {model.fallbacks[0].score:.4f}" in said
+            assert "Warning: Few rows." in said
             assert httpx.post(f"{found[0]}/predict", json={"rows": [ROW]}, trust_env=False).status_code == 200
             second = command("serve", "model", "--port", found[1], status=2)
             assert f"Port {found[1]} on 127.0.0.1 is in use" in second.stderr
@@ -233,6 +370,7 @@ def test_the_page_shows_the_answer_and_markup_as_text(client, model, browse):
         page.wait_for_selector("#why td mark")
         assert page.text_content("#label") == model.predict([row])[0] == f"red{MARKUP}"
         assert f"{model.predict_proba([row]).max():.1%}" in page.text_content("#classes")
+        assert page.is_hidden("#warnings")
         assert page.text_content("#why td") == row[NAMES["text"]]
         assert "crimson" in page.locator("#why td mark.for").all_text_contents()
 
@@ -244,3 +382,16 @@ def test_the_page_shows_the_answer_and_markup_as_text(client, model, browse):
         page.click("#send")
         page.wait_for_selector("#problem:has-text('must be a number')")
         assert page.is_hidden("#answer")
+
+
+def test_the_page_lets_side_fields_stay_empty_and_shows_the_warnings(client, model, browse):
+    expected = from_python(model, [{NAMES["text"]: "crimson"}])
+    with browse(str(client.base_url.join("/"))) as page:
+        assert page.locator("#fields small:has-text('optional')").count() == 3
+        page.get_by_label(NAMES["text"]).fill("crimson")
+        with page.expect_response("**/predict") as exchange:
+            page.click("#send")
+        page.wait_for_selector("#why td mark")
+        assert exchange.value.request.post_data_json == {"rows": [{NAMES["text"]: "crimson"}]}
+        assert page.locator("#warnings li").all_inner_texts() == expected["warnings"] != []
+        assert page.locator("img").count() == 0

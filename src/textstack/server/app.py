@@ -6,7 +6,6 @@ from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from importlib.resources import files
-from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from starlette.requests import ClientDisconnect
@@ -17,6 +16,7 @@ from textstack.base.limits import MEGABYTE
 from textstack.model.model import Model
 from textstack.server import answers, rows
 from textstack.server.batcher import Batcher
+from textstack.server.health import health
 from textstack.server.openapi import document
 
 _SMALL_BYTES = 8_000
@@ -62,7 +62,7 @@ def make_app(model: Model, hosts: Collection[str] | None = None) -> FastAPI:
     app.add_route("/explain", explain, ["POST"])
     here = files(__package__)
     for path, content, kind in (
-        ("/health", answers.encoded(_health(model)), _JSON),
+        ("/health", answers.encoded(health(model)), _JSON),
         ("/openapi.json", answers.encoded(document(model)), _JSON),
         ("/", (here / "page.html").read_bytes(), "text/html"),
         ("/page.js", (here / "page.js").read_bytes(), "text/javascript"),
@@ -76,16 +76,6 @@ def make_app(model: Model, hosts: Collection[str] | None = None) -> FastAPI:
 
 async def _fixed(content: bytes, kind: str, request: Request) -> Response:
     return Response(content, headers=_PAGE_HEADERS, media_type=kind)
-
-
-def _health(model: Model) -> dict[str, Any]:
-    return {
-        "status": "ok",
-        "label": model.task.label,
-        "kind": model.task.kind,
-        "classes": model.classes,
-        "columns": [{"name": name, "role": model.columns[name]} for name in model.schema.features],
-    }
 
 
 async def _body(request: Request, most: int) -> bytes:

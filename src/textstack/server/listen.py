@@ -13,6 +13,7 @@ from textstack.base.progress import Reporter
 from textstack.kernels.compile import compile_notice
 from textstack.model.model import Model
 from textstack.server.app import make_app
+from textstack.server.health import announce
 
 _GRACE_SECONDS = 10
 """How long requests in progress may delay the end of the server."""
@@ -25,6 +26,7 @@ def run(model: Model, host: str, port: int, names: list[str], reporter: Reporter
     with listening(host, port) as listener:
         address, port = listener.getsockname()[:2]
         private = ipaddress.ip_address(address).is_loopback
+        announce(model, reporter)
         with compile_notice(reporter):
             app = make_app(model, ["localhost", address, host, *names] if private else None)
         if not private:

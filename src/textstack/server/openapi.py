@@ -15,6 +15,7 @@ JsonSchema = dict[str, Any]
 _STRING = {"type": "string"}
 _NUMBER = {"type": "number"}
 _INTEGER = {"type": "integer"}
+_SCORE = {"type": ["number", "null"], "description": "Null where it is undefined."}
 _CELLS = {
     "text": ["string", "null"],
     "category": ["string", "number", "boolean", "null"],
@@ -31,7 +32,10 @@ def document(model: Model) -> JsonSchema:
 
     def post(name: str, summary: str, body: JsonSchema, key: str, item: str) -> JsonSchema:
         content = {"schema": body, "example": {"rows": [answers.sample_row(model)]}}
-        found = _response("One for each row, in order.", _object({key: _array(_named(item))}))
+        found = _response(
+            "One for each row, in order, and what is unusual about these rows.",
+            _object({key: _array(_named(item)), "warnings": _array(_STRING)}),
+        )
         return {
             "post": {
                 "operationId": name,
@@ -44,7 +48,7 @@ def document(model: Model) -> JsonSchema:
     to_predict = _object({"rows": _array(_named("Row"), maxItems=rows.most_rows(model))})
     to_explain = _object({"rows": _array(_named("Row"), maxItems=rows.EXPLAINED_ROWS)})
     to_explain["properties"]["class"] = {"enum": model.classes, "description": "Default: the predicted."}
-    ready = _response("The model is ready.", _object({"status": {"const": "ok"}}))
+    ready = _response("The model is ready.", _named("Health"))
     return {
         "openapi": "3.1.0",
         "info": {"title": f"textstack: {model.task.label}", "version": __version__},
@@ -65,13 +69,11 @@ def _schemas(model: Model) -> JsonSchema:
     span = _object({"start": _INTEGER, "end": _INTEGER, "text": _STRING, "weight": _NUMBER})
     value = {"type": ["string", "number", "null"]}
     part = {"column": _STRING, "role": _STRING, "value": value, "weight": _NUMBER, "spans": _array(span)}
+    cells = {
+        name: {"type": _CELLS[roles[name]], "description": roles[name]} for name in model.schema.features
+    }
     return {
-        "Row": _object(
-            {
-                name: {"type": _CELLS[roles[name]], "description": roles[name]}
-                for name in model.schema.features
-            }
-        ),
+        "Row": _object(cells, optional=model.side_columns),
         "Prediction": _object(
             {"label": label, "probabilities": _object(dict.fromkeys(task.classes, _NUMBER))}
         ),
@@ -87,12 +89,30 @@ def _schemas(model: Model) -> JsonSchema:
                 "columns": _array(_object(part)),
             }
         ),
+        "Health": _object(
+            {
+                "status": {"const": "ok"},
+                "label": _STRING,
+                "kind": _STRING,
+                "classes": _array(_STRING),
+                "columns": _array(
+                    _object({"name": _STRING, "role": _STRING, "required": {"type": "boolean"}})
+                ),
+                "metric": _STRING,
+                "cv_score": _SCORE,
+                "cv_interval": {"type": ["array", "null"], "items": _NUMBER, "minItems": 2, "maxItems": 2},
+                "beats_guessing": {"type": ["boolean", "null"]},
+                "fallbacks": _array(_object({"columns": _array(_STRING), "score": _SCORE})),
+                "warnings": _array(_STRING),
+            }
+        ),
         "Refusal": _object({"detail": _STRING}),
     }
 
 
-def _object(properties: JsonSchema) -> JsonSchema:
-    return {"type": "object", "properties": properties, "required": list(properties)}
+def _object(properties: JsonSchema, optional: tuple[str, ...] = ()) -> JsonSchema:
+    required = [name for name in properties if name not in optional]
+    return {"type": "object", "properties": properties, "required": required}
 
 
 def _array(items: JsonSchema, **limits: int) -> JsonSchema:

@@ -21,8 +21,9 @@ async function post(path, body, accept) {
   return response;
 }
 
-function showPrediction(row, { label, probabilities }) {
+function showPrediction(row, { label, probabilities }, warnings) {
   byId("label").textContent = [label].flat().join(", ") || "No label";
+  byId("warnings").replaceChildren(...warnings.map((warning) => make("li", {}, warning)));
   const likeliest = Object.entries(probabilities).sort((a, b) => b[1] - a[1]).slice(0, MOST_CLASSES);
   const lines = likeliest.map(([name, value]) =>
     make(
@@ -45,9 +46,9 @@ async function ask(row, of) {
   try {
     if (of === undefined) {
       byId("answer").hidden = true;
-      const { predictions } = await (await post("predict", { rows: [row] }, "application/json")).json();
+      const { predictions, warnings } = await (await post("predict", { rows: [row] }, "application/json")).json();
       if (turn !== latest) return;
-      showPrediction(row, predictions[0]);
+      showPrediction(row, predictions[0], warnings);
     }
     for (const line of byId("classes").children) line.ariaPressed = line.firstChild.textContent === of;
     const why = await (await post("explain", { rows: [row], class: of }, "text/html")).text();
@@ -60,19 +61,22 @@ async function ask(row, of) {
 const model = await (await fetch("health")).json();
 byId("name").textContent = model.label;
 document.title = `textstack: ${model.label}`;
-const fields = model.columns.map(({ name, role }) => {
+const fields = model.columns.map(({ name, role, required }) => {
   const hint = role === "date" ? "2024-12-31" : "";
   const field = role === "text" ? make("textarea", { rows: 3 }) : make("input", { placeholder: hint });
   field.dir = "auto";
-  byId("fields").append(make("label", { className: role }, make("bdi", {}, name), " ", make("small", {}, role), field));
-  return [name, field];
+  const about = make("small", {}, required ? role : `${role}, optional`);
+  byId("fields").append(make("label", { className: role }, make("bdi", {}, name), " ", about, field));
+  return { name, required, field };
 });
 byId("row").onsubmit = (event) => {
   event.preventDefault();
-  ask(Object.fromEntries(fields.map(([name, field]) => [name, field.value])));
+  // An untouched field says that the value is not known, which differs from a cell that is known to be empty.
+  const given = fields.filter(({ required, field }) => required || field.value.trim());
+  ask(Object.fromEntries(given.map(({ name, field }) => [name, field.value])));
 };
 byId("row").onkeydown = (event) => {
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) byId("row").requestSubmit();
 };
 byId("send").disabled = false;
-fields[0][1].focus();
+fields[0].field.focus();
