@@ -14,6 +14,8 @@ from sklearn import metrics
 from textstack import TextClassifier
 from textstack.report import figures, out_of_fold, phrases, render, slices
 from textstack.report.out_of_fold import OutOfFold
+from textstack.training.dataset import FEWEST_ROWS
+from textstack.validation.verdict import SHARED_TRAINING
 
 
 def trained(table, **options):
@@ -35,6 +37,12 @@ def reference(metric, labels, probabilities, predicted):
     )
 
 
+def check_page(run):
+    page = render(run)
+    assert ("confidence interval" in page) == (run.scores.verdict is not None)
+    assert not re.search(r"\b(nan|inf|None)\b", page[page.index("<main>") : page.index("</main>")])
+
+
 def noisy_tags(rows):
     table = made_up.tagged(rows)
     return table.with_columns(text=pl.concat([table["text"][:-90], table["text"][-90:].reverse()]))
@@ -52,7 +60,7 @@ def noisy_tags(rows):
         ("tags", "macro-f1"),
     ],
 )
-def test_the_interval_is_as_wide_as_a_plain_bootstrap(classes, metric):
+def test_the_interval_is_a_plain_bootstraps_widened_for_shared_training(classes, metric):
     if classes == "tags":
         run = trained(noisy_tags(700), metric=metric, label_separator="|")
     else:
@@ -64,7 +72,7 @@ def test_the_interval_is_as_wide_as_a_plain_bootstrap(classes, metric):
     scores = [reference(metric, run.labels[d], final.probabilities[d], final.predicted[d]) for d in draws]
     found = run.scores.verdict
     assert found.low < found.score < found.high
-    assert found.high - found.low == pytest.approx(2 * 1.96 * np.std(scores), rel=0.25)
+    assert found.high - found.low == pytest.approx(SHARED_TRAINING * 2 * 1.96 * np.std(scores), rel=0.25)
     assert found.finding == "better"
 
 
@@ -95,6 +103,8 @@ def test_a_model_of_noise_is_not_called_better(metric):
     run = trained(made_up.reviews(400).with_columns(label=labels), metric=metric)
     found = run.scores.verdict
     assert found.finding != "better"
+    assert "<h2>No better than guessing</h2>" in render(run)
+    assert any("no better than guessing" in warning for warning in run.warnings)
     always = np.zeros(400, int), np.full((400, 1), run.labels.mean())
     assert found.guesses[0].label == "common"
     assert found.guesses[0].score == pytest.approx(reference(metric, run.labels, always[1], always[0]))
@@ -227,9 +237,56 @@ def test_a_large_part_is_scored_on_a_sample(monkeypatch):
 @pytest.mark.parametrize("metric", ["macro-f1", "auc", "accuracy", "logloss"])
 def test_odd_tables_get_a_report(columns, metric):
     text = [name for name in columns if name in ("text", "*")]
-    page = render(trained(pl.DataFrame(columns), metric=metric, members=None, text=text, folds=2))
-    assert "confidence interval" in page
-    assert not re.search(r"\b(nan|inf|None)\b", page[page.index("<main>") : page.index("</main>")])
+    check_page(trained(pl.DataFrame(columns), metric=metric, members=None, text=text, folds=2))
+
+
+@pytest.mark.parametrize("rows", range(FEWEST_ROWS, 11))
+@pytest.mark.parametrize("classes", [2, 3, 10])
+def test_tiny_tables_get_a_report(rows, classes):
+    table = made_up.mixed(rows).with_columns(label=np.arange(rows) % classes)
+    check_page(trained(table, members=None, text=["text"]))
+
+
+def test_an_undefined_score_is_said_and_no_figure_stands_in_for_it():
+    page = render(trained(made_up.reviews(4, classes=4, noise=0), text=["text"]))
+    assert "<h2>No score</h2>" in page
+    assert not re.search(r"\d\.\d{3}|%", page[page.index("<main>") : page.index("</main>")])
+
+
+def other_scores(run):
+    """By their titles, without markup."""
+    tiles = re.search(r'id="other-scores".*?</dl>', render(run), re.DOTALL)
+    found = re.findall(r"<dt>(.*?)<dd>(.*?)</div>", tiles[0]) if tiles else []
+    return {re.sub("<.*?>", "", title): score for title, score in found}
+
+
+def test_a_plain_table_has_one_score_and_side_columns_add_the_fallbacks():
+    assert other_scores(trained(made_up.reviews())) == {}
+    run = trained(made_up.mixed(), members=None)
+    assert other_scores(run) == {"From text alone": f"{run.model.fallbacks[0].score:.3f}"}
+
+
+def test_recurring_texts_are_scored_beside_unseen_ones():
+    table = made_up.reviews(30, noise=1).drop("id")
+    run = trained(pl.concat([table] * 10), text=["text"])
+    assert other_scores(run) == {
+        "On unseen texts": f"{run.scores.final.value:.3f}",
+        "On texts that recur": f"{run.scores.recurring:.3f}",
+    }
+    assert "<h2>No better than guessing on unseen texts</h2>" in render(run)
+
+
+def test_the_score_for_unseen_customers_is_shown():
+    run = trained(made_up.reviews())
+    run = replace(run, scores=replace(run.scores, unseen_values={"customer": 0.5124}))
+    assert other_scores(run) == {"For a customer that training has not seen": "0.512"}
+
+
+def test_the_verdict_names_the_columns_left_out_as_leaks():
+    table = made_up.reviews(noise=0.5)
+    assert 'id="leaks"' not in render(trained(table))
+    page = render(trained(table.with_columns(queue=pl.col("label") + " team")))
+    assert re.search(r'id="leaks">[^<]*<q><bdi>queue</bdi></q>', page)
 
 
 def test_the_page_depends_on_the_run_alone():

@@ -81,6 +81,22 @@ def test_each_of_several_labels_has_its_own_threshold(browse, tmp_path):
         assert page.inner_text("#answered").startswith("200 rows (100.0%)")
 
 
+@pytest.mark.parametrize(
+    ("table", "heading", "green"),
+    [
+        (made_up.reviews(), "Better than guessing", True),
+        (made_up.reviews(noise=1), "No better than guessing", False),
+        (made_up.reviews(4, classes=4, noise=0), "No score", False),
+    ],
+    ids=["signal", "noise", "one row a class"],
+)
+def test_only_a_model_that_beats_guessing_looks_green(browse, tmp_path, table, heading, green):
+    with browse(saved(fitted(table, text=["text"]), tmp_path)) as page:
+        title = page.locator("#verdict h2")
+        colour = title.evaluate("title => getComputedStyle(title).color.match(/\\d+/g).map(Number)")
+        assert (title.inner_text(), colour[1] == max(colour)) == (heading, green)
+
+
 def test_markup_is_displayed_as_text(browse, tmp_path):
     table = made_up.mixed().with_columns(pl.col("text", "label", "shop") + MARKUP)
     table = table.with_columns(id=pl.col("id").cast(pl.String) + MARKUP)
@@ -92,7 +108,7 @@ def test_markup_is_displayed_as_text(browse, tmp_path):
         assert page.locator("script").count() == 2
         assert MARKUP in page.title()
         parts = "h1 #verdict #latest #confusion #classes #phrases #importance #slices #warnings .text .id"
-        for part in parts.split():
+        for part in [*parts.split(), "#other-scores"]:
             assert MARKUP in page.locator(part).first.text_content(), part
         assert MARKUP in page.locator("#series option").all_text_contents()
         assert sum(counts(page)) == 3 * 300

@@ -6,6 +6,7 @@ import os
 from contextlib import suppress
 from functools import cache
 from pathlib import Path, PurePath
+from typing import Any
 
 import jinja2
 
@@ -21,30 +22,37 @@ _HERE = Path(__file__).parent
 
 def render(run: Run) -> str:
     """The whole page. The same run gives the same text."""
-    oof, model = OutOfFold(run), run.model
-    with one_blas_thread():
-        judged, confusion = run.scores.verdict, figures.confusion(oof)
+    model = run.model
     return _template().render(
         run=run,
         facts=model.facts,
         task=model.task,
         metric=METRIC_NAMES[model.metric],
         source=PurePath(run.options.data or "").name,
-        entries=len(oof),
-        right=float(oof.right.mean()),
-        verdict=judged,
-        confusion=confusion,
-        classes=figures.classes(oof),
-        few_classes=figures.FEW_CLASSES,
-        folds=figures.folds(oof),
-        curves=figures.curves(oof),
-        importance=figures.importance(oof),
-        mistakes=figures.mistakes(oof),
-        phrases=telling_phrases(oof),
-        lengths=slices.by_length(oof),
-        categories=slices.by_category(oof),
-        latest=slices.latest(oof),
+        verdict=run.scores.verdict,
+        # The rows that leave the score undefined would make every other figure mislead.
+        **({} if run.scores.verdict is None else _figures(OutOfFold(run))),
     )
+
+
+def _figures(oof: OutOfFold) -> dict[str, Any]:
+    with one_blas_thread():
+        confusion = figures.confusion(oof)
+    return {
+        "entries": len(oof),
+        "right": float(oof.right.mean()),
+        "confusion": confusion,
+        "classes": figures.classes(oof),
+        "few_classes": figures.FEW_CLASSES,
+        "folds": figures.folds(oof),
+        "curves": figures.curves(oof),
+        "importance": figures.importance(oof),
+        "mistakes": figures.mistakes(oof),
+        "phrases": telling_phrases(oof),
+        "lengths": slices.by_length(oof),
+        "categories": slices.by_category(oof),
+        "latest": slices.latest(oof),
+    }
 
 
 @cache
