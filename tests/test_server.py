@@ -211,6 +211,7 @@ def test_a_requests_spelling_owes_nothing_to_the_others_in_its_batch(model):
     alone = [batched(model, rows)[0] for rows in requests]
     assert list(map(str, batched(model, *requests))) == list(map(str, alone))
     assert "day or the month" in str(alone[3])
+    assert alone[1] == from_python(model, with_commas)
 
 
 def test_health_says_how_far_the_model_can_be_trusted(client, model):
@@ -387,8 +388,8 @@ def test_the_page_shows_the_answer_and_markup_as_text(client, model, browse):
 def test_the_page_lets_side_fields_stay_empty_and_shows_the_warnings(client, model, browse):
     expected = from_python(model, [{NAMES["text"]: "crimson"}])
     with browse(str(client.base_url.join("/"))) as page:
-        assert page.locator("#fields small:has-text('optional')").count() == 3
         page.get_by_label(NAMES["text"]).fill("crimson")
+        assert page.locator("#fields small:has-text('optional')").count() == 3
         with page.expect_response("**/predict") as exchange:
             page.click("#send")
         page.wait_for_selector("#why td mark")
