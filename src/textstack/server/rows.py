@@ -86,7 +86,7 @@ def read(model: Model, rows: list[Any]) -> Rows:
         texts[name] = [_text(name, cell, number) for number, cell in enumerate(cells)]
 
     frame, reporter = as_frame(texts | _unread_texts(model, texts, rows)), Reporter()
-    prepared = model.prepare(frame, "the request", reporter)
+    prepared = model.prepare(frame, reporter=reporter)
     for name in layout.numbers:
         _check_read(name, texts[name], prepared, "a number")
         if exact[name]:
