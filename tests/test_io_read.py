@@ -131,6 +131,7 @@ def test_standard_input(monkeypatch, variation):
     [
         ("gbk", "这个耳机的声音非常好听，价格也不贵，推荐大家购买"),
         ("shift_jis", "この映画はとても面白かったです。また見たいと思います"),
+        ("iso2022_jp", "この映画はとても面白かったです。また見たいと思います"),
         ("cp949", "이 영화는 정말 재미있었습니다 다시 보고 싶어요"),
         ("cp1251", "Очень хороший товар и быстрая доставка"),
     ],
@@ -139,10 +140,27 @@ def test_other_scripts_encodings(read, encoding, text):
     assert read(f"text,label\n{text},1\n{text}!,0\n".encode(encoding))["text"][0] == text
 
 
+@pytest.mark.parametrize("text", ["see +AB12CD34-X", "call +AGEAYgBj- now", "set ~{<:Ky2;S{#~} aside"])
+def test_ascii_that_could_be_an_escaped_encoding_stays_as_typed(read, text):
+    assert read(f"text,label\nplain,a\n{text},b\n")["text"][1] == text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+@pytest.mark.parametrize("words", ["disk is full", "le disque est déjà très chargé à cette heure"])
+@pytest.mark.parametrize(
+    "start", ["\x1b[1;33mWARN\x1b[0m", "\x1b[33mWARN\x1b(B\x1b[m", "\x1b]0;job\a", "W\bWA\bA"]
+)
+def test_log_lines_keep_their_terminal_codes(read, start, words, encoding):
+    rows = [(f"{start} {words} {number}", "ab"[number % 2]) for number in range(120)]
+    assert read(delimited([("text", "label"), *rows]).encode(encoding), ["label"]).rows() == rows
+
+
+@pytest.mark.parametrize("first", ["plain", "page\fbreak", "<meta charset=koi8-r>"])
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
-def test_first_accent_far_into_the_file(read, monkeypatch, encoding):
+def test_first_accent_far_into_the_file(read, monkeypatch, encoding, first):
     monkeypatch.setattr(source, "BLOCK_BYTES", 300_000)
-    table = read(("text,label\n" + "plain words,a\n" * 45_000 + f'"{ROWS[0][1]}",b\n').encode(encoding))
+    plain = f"text,label\n{first},a\n" + "plain words,a\n" * 45_000
+    table = read(f'{plain}"{ROWS[0][1]}",b\n'.encode(encoding))
     assert table.row(-1) == (ROWS[0][1], "b")
 
 
@@ -233,6 +251,14 @@ def test_workbook_cells_come_as_typed(read):
     assert read(workbook(s=[("a", "b"), (1, 2.5), ("007", 123456789012345)])).rows() == [
         ("1", "2.5"),
         ("007", "123456789012345"),
+    ]
+
+
+def test_a_number_in_a_workbook_cannot_be_taken_for_thousands(read):
+    rows = [(), ("Weights",), (), ("name", "typed", "text"), ("a", 1.125, "1.125"), ("b", 950, "2.500")]
+    assert read(workbook(s=[(None, *row) for row in rows]), ["name"]).rows() == [
+        ("a", 1.125, "1.125"),
+        ("b", 950.0, "2.500"),
     ]
 
 

@@ -60,14 +60,13 @@ def explain(
     from textstack.model.streaming import batches
 
     display, loaded = Display(), load(model)
-    explainer = Explainer(loaded, of, member, method)
     frames: Iterable[pl.DataFrame]
     if data is not None and (data == "-" or os.path.exists(data) or _FILE_NAME.fullmatch(data)):
         if text or cell:
             raise TextstackError(f"{data} is read as a table. Give either a table, or --text and --cell.")
         check_not_input(html, "--html", data)
         reading = ReadOptions.from_flags(no_header, encoding, separator, no_quotes, sheet)
-        frames = batches(loaded, data, reading, display)
+        loaded, frames = batches(loaded, data, reading, display)
         where = "standard input" if data == "-" else data
     else:
         typed = list(text or [])
@@ -75,6 +74,7 @@ def explain(
             typed.insert(0, data)
         frames, where = [_typed_row(loaded, typed, cell or [], display)], "the input"
 
+    explainer = Explainer(loaded, of, member, method)
     found = _explained(explainer, frames, set(row or ()), limit, where, display)
     with compile_notice(display):
         if as_json:

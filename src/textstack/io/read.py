@@ -2,9 +2,11 @@
 
 import codecs
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
+from typing import Protocol
 
 import polars as pl
 
@@ -15,12 +17,13 @@ from textstack.io.delimited import read_delimited
 from textstack.io.grid import Request
 from textstack.io.jsonlines import is_json, read_json
 from textstack.io.options import ReadOptions
-from textstack.io.source import as_utf8, opened
+from textstack.io.source import File, as_utf8, opened, rereadable
 from textstack.io.workbook import read_workbook
 from textstack.schema.frames import as_frame, check_size, with_columns_named
 
-__all__ = ["ReadOptions", "parquet_files", "read_batches", "read_table", "warm_up"]
+__all__ = ["FirstPass", "ReadOptions", "parquet_files", "read_batches", "read_table", "warm_up"]
 
+_Needs = Callable[[pl.DataFrame], list[str]]
 _DEFAULTS = ReadOptions()
 _PARQUET_ROWS = 250_000
 """Rows loaded at once. More need fewer reads, but the limits are checked only between them."""
@@ -28,6 +31,15 @@ _ROW_OVERHEAD_BYTES = 16
 """Added to Polars' estimate of a frame's size, so that rows of empty or very short cells count too."""
 _BATCH_ROWS = 50_000
 """The default batch. Larger ones spread the fixed cost of a batch, and take more memory."""
+
+
+class FirstPass(Protocol):
+    """Something that must see a whole table before any batch of it is used."""
+
+    def needs(self, empty: pl.DataFrame) -> list[str]:
+        """Which of these columns it reads. The others may come without their values."""
+
+    def add(self, frame: pl.DataFrame) -> None: ...
 
 
 def read_table(
@@ -42,7 +54,7 @@ def read_table(
     caller needs: they locate the header and the sheet. The caller still has to check that they are there.
     """
     frames, loaded = [], 0
-    for frame in _frames(path, options, expect, reporter):
+    for frame in _frames(Path(path), _request(path, options, expect, reporter)):
         frames.append(frame)
         loaded += int(frame.estimated_size()) + _ROW_OVERHEAD_BYTES * frame.height
         if os.path.isfile(path):
@@ -56,10 +68,13 @@ def read_batches(
     expect: Iterable[str] = (),
     rows: int = _BATCH_ROWS,
     reporter: Reporter | None = None,
+    first_pass: FirstPass | None = None,
 ) -> Iterator[pl.DataFrame]:
     """The rows of `read_table`, at most `rows` at a time. A table without rows gives one empty batch."""
+    request = _request(path, options, expect, reporter)
     empty, has_rows = None, False
-    for frame in _frames(path, options, expect, reporter):
+    file = Path(path)
+    for frame in _frames(file, request) if first_pass is None else _second_pass(file, request, first_pass):
         empty = frame.clear()
         has_rows = has_rows or frame.height > 0
         yield from frame.iter_slices(rows)
@@ -102,35 +117,62 @@ def _stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:
     return pl.DataFrame(columns)
 
 
-def _frames(
+def _request(
     path: str | os.PathLike[str], options: ReadOptions, expect: Iterable[str], reporter: Reporter | None
-) -> Iterator[pl.DataFrame]:
+) -> Request:
     where = "standard input" if str(path) == "-" else str(path)
-    request = Request(where, options, tuple(dict.fromkeys(expect)), reporter or Reporter())
-    if os.path.isdir(path):
-        for file in parquet_files(Path(path)):
+    return Request(where, options, tuple(dict.fromkeys(expect)), reporter or Reporter())
+
+
+def _second_pass(path: Path, request: Request, first_pass: FirstPass) -> Iterator[pl.DataFrame]:
+    with rereadable(path, request.where) as file:
+        only_block = None
+        for number, frame in enumerate(_frames(file, request, first_pass.needs)):
+            first_pass.add(frame)
+            # A column that was skipped has the type Null.
+            only_block = frame if number == 0 and pl.Null not in frame.dtypes else None
+        if only_block is not None:
+            yield only_block
+        else:
+            # The first pass has said all there is to say about the file.
+            yield from _frames(file, replace(request, reporter=Reporter()))
+
+
+def _frames(path: File, request: Request, needs: _Needs | None = None) -> Iterator[pl.DataFrame]:
+    where = request.where
+    if isinstance(path, Path) and os.path.isdir(path):
+        for file in parquet_files(path):
             partitioned = "=" in str(file.parent.relative_to(path))
-            yield from _parquet(file, str(file), partitioned)
+            yield from _parquet(file, str(file), needs, partitioned)
         return
-    with opened(Path(path), where) as source:
+    with opened(path, where) as source:
         if source.kind == "parquet":
-            yield from _parquet(source.path, where)
+            yield from _parquet(source.path, where, needs)
         elif source.kind == "workbook":
             yield check_size(read_workbook(source.path, request), where)
         else:
-            blocks = as_utf8(source.blocks, options.encoding, where, request.reporter)
+            blocks = as_utf8(source.blocks, request.options.encoding, where, request.reporter)
             first = next(blocks, b"").removeprefix(codecs.BOM_UTF8)
             reader = read_json if is_json(first) else read_delimited
             yield from reader(chain([first], blocks), request)
 
 
-def _parquet(path: Path, where: str, partitioned: bool = False) -> Iterator[pl.DataFrame]:
+def _parquet(
+    path: Path, where: str, needs: _Needs | None, partitioned: bool = False
+) -> Iterator[pl.DataFrame]:
     try:
         scan = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=partitioned)
-        limits.check_columns(len(scan.collect_schema()), where)
+        schema = scan.collect_schema()
+        names = schema.names()
+        limits.check_columns(len(names), where)
         rows = scan.select(pl.len()).collect().item()
+        if needs:
+            needed = needs(pl.DataFrame(schema=schema))
+            if not needed:
+                return
+            scan = scan.select(pl.nth([names.index(name) for name in needed]))
         for start in range(0, max(rows, 1), _PARQUET_ROWS):
-            yield check_size(scan.slice(start, _PARQUET_ROWS).collect(), where)
+            yield check_size(with_columns_named(scan.slice(start, _PARQUET_ROWS).collect(), names), where)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise TextstackError(
             f"{where} is a damaged Parquet file ({str(error).splitlines()[0]}). Get a new copy of it."

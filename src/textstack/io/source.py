@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import os
 import shutil
 import sys
 import tempfile
@@ -20,6 +21,7 @@ from textstack.base import limits
 from textstack.base.errors import TextstackError, listed
 from textstack.base.progress import Reporter
 
+File = Path | IO[bytes]
 BLOCK_BYTES = 4 << 20
 """How much is read and parsed at once. Larger blocks need fewer calls, and more memory."""
 _MAGIC_BYTES = 8
@@ -37,6 +39,15 @@ _MOST_LAYERS = 3
 """Two archives and the table inside them. Without a bound, an archive that holds itself would never end."""
 _CONTEXT_BYTES = 1024
 """How much of the text before the first byte beyond ASCII is used to detect the encoding."""
+_SAMPLE_BYTES = 1 << 18
+"""A little more than chardet examines."""
+_SEVEN_BIT = (
+    *("ascii", "utf-16-be", "utf-16-le", "utf-32-be", "utf-32-le"),
+    *("iso2022_jp_2", "iso2022_jp_2004", "iso2022_jp_ext", "iso2022_kr"),
+)
+"""What bytes below 128 may be. UTF-7 and HZ are left out: plain text such as +AB12CD34- passes for them."""
+_TERMINAL_CODES = (b"\x1b(B\x1b[", b"\x1b[", b"\x1b]", b"\a", b"\b")
+"""Logs are full of these, and chardet takes text with many control characters for binary data."""
 
 
 @dataclass(frozen=True)
@@ -49,12 +60,12 @@ class Source:
 
 
 @contextmanager
-def opened(path: str | Path, where: str) -> Iterator[Source]:
+def opened(file: File, where: str) -> Iterator[Source]:
     """Open a file, or standard input for "-", and unwrap gzip and zip."""
     try:
         with ExitStack() as stack:
-            stream = sys.stdin.buffer if str(path) == "-" else stack.enter_context(open(path, "rb"))
-            on_disk = Path(path) if str(path) != "-" and stream.seekable() else None
+            stream = _stream(file, stack)
+            on_disk = file if isinstance(file, Path) and str(file) != "-" and stream.seekable() else None
             yield _unwrapped(stream, on_disk, where, stack)
     except FileNotFoundError:
         raise TextstackError(f"There is no file {where}. Check the name and the current folder.") from None
@@ -62,6 +73,32 @@ def opened(path: str | Path, where: str) -> Iterator[Source]:
         raise TextstackError(f"{where} is a damaged archive ({error}). Get a new copy of it.") from error
     except OSError as error:
         raise TextstackError(f"Cannot read {where}: {error.strerror or error}.") from error
+
+
+@contextmanager
+def rereadable(path: Path, where: str) -> Iterator[File]:
+    """`path`, or a temporary copy if it can be read only once, like standard input or a pipe."""
+    if str(path) != "-" and (os.path.isfile(path) or os.path.isdir(path) or not os.path.exists(path)):
+        yield path
+        return
+    with ExitStack() as stack:
+        copy = stack.enter_context(tempfile.SpooledTemporaryFile(BLOCK_BYTES))
+        try:
+            shutil.copyfileobj(_stream(path, stack), copy, BLOCK_BYTES)
+            copy.flush()
+        except OSError as error:
+            raise TextstackError(
+                f"Cannot copy {where} to a temporary file: {error.strerror or error}. "
+                "Give the table as a file, or set TMPDIR to a folder with room for it."
+            ) from error
+        yield copy
+
+
+def _stream(file: File, stack: ExitStack) -> IO[bytes]:
+    if isinstance(file, Path):
+        return sys.stdin.buffer if str(file) == "-" else stack.enter_context(file.open("rb"))
+    file.seek(0)
+    return file
 
 
 class _Counted(io.RawIOBase):
@@ -148,7 +185,16 @@ def _detect(block: bytes, where: str, reporter: Reporter) -> str | None:
     # Start just before the first byte beyond ASCII, on a boundary that suits UTF-16 and UTF-32.
     beyond_ascii = int(np.argmax(np.frombuffer(block, np.uint8) > 127))
     start = max(0, beyond_ascii // 4 * 4 - _CONTEXT_BYTES)
-    encoding = chardet.detect(block[start:], prefer_superset=not block.isascii())["encoding"]
+    sample = block[start : start + _SAMPLE_BYTES]
+    for code in _TERMINAL_CODES:
+        sample = sample.replace(code, b" " * len(code))
+    seven_bit = block.isascii()
+    encoding = chardet.detect(
+        sample,
+        prefer_superset=not seven_bit,
+        include_encodings=_SEVEN_BIT if seven_bit else None,
+        no_match_encoding="ascii" if seven_bit else "cp1252",
+    )["encoding"]
     if encoding is None:
         raise TextstackError(
             f"{where} is not a table. textstack reads CSV, TSV, Excel, Parquet and JSON Lines, also inside "

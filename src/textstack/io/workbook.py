@@ -3,6 +3,7 @@
 import re
 import zipfile
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -10,6 +11,7 @@ from textstack.base import limits
 from textstack.base.errors import TextstackError, listed
 from textstack.io.grid import HEAD_ROWS, Grid, Request
 from textstack.io.source import BLOCK_BYTES
+from textstack.schema.evidence import find_evidence
 from textstack.schema.frames import find_name
 
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^<>]*?r="([A-Z]{1,3})(\d{1,9})"[^<>]*(?<!/)>')
@@ -38,10 +40,30 @@ def read_workbook(path: Path, request: Request) -> pl.DataFrame:
         ) from error
     if not sheets:
         raise request.empty()
-    cells = sheets[_choose(sheets, request)]
+    name = _choose(sheets, request)
+    cells = sheets[name]
     grid = Grid(cells.head(HEAD_ROWS).rows(), request)
     table = grid.tidy(cells.slice(grid.start))
     grid.finish()
+    return _with_exact_numbers(table, book, name, cells.height - grid.start)
+
+
+def _with_exact_numbers(table: pl.DataFrame, book: Any, sheet: str, rows: int) -> pl.DataFrame:
+    """As a string, the number 1.234 could be taken for 1234. A column with such a doubt stays numbers.
+
+    The table is from the last `rows` rows of the sheet.
+    """
+    doubtful = {}
+    for position, cells in enumerate(table.iter_columns()):
+        numbers = cells.alias("").cast(pl.Float64, strict=False)
+        if numbers.null_count() == cells.null_count() and find_evidence(cells, "number").ambiguous:
+            doubtful[position] = numbers.alias(cells.name)
+    if doubtful:
+        start = book.load_sheet(sheet, header_row=None, skip_rows=0).total_height - rows
+        typed = book.load_sheet(sheet, header_row=None, skip_rows=start, schema_sample_rows=None)
+        for position, column in enumerate(typed.selected_columns):
+            if position in doubtful and column.dtype == "float":
+                table.replace_column(position, doubtful[position])
     return table
 
 

@@ -20,14 +20,45 @@ from textstack.io.write import write_table
 from textstack.model.model import Model
 from textstack.model.predictions import Predictor
 from textstack.model.surprises import Surprises
+from textstack.schema.evidence import Evidence, is_typed
 
+_BATCH_ROWS = 50_000
 _CELLS_AT_ONCE = 2_000_000
+"""Larger batches spread their fixed cost, and take more memory. A cell here is one score of one row."""
 
 
-def batches(model: Model, data: str, reading: ReadOptions, reporter: Reporter) -> Iterator[pl.DataFrame]:
-    """The rows of a file to predict."""
-    rows = min(50_000, _CELLS_AT_ONCE // model.task.width)
-    return read_batches(data, reading, model.schema.features, rows, reporter)
+class _Spellings:
+    """The first pass over a file, which gathers the evidence for the spelling of its numbers and dates."""
+
+    def __init__(self, model: Model, where: str) -> None:
+        self.model, self.where = model, where
+        self.names = (*model.layout.numbers, *model.layout.dates)
+        self.evidence = {name: Evidence() for name in self.names}
+
+    def needs(self, empty: pl.DataFrame) -> list[str]:
+        sources = self._sources(empty)
+        return [each.name for name, each in sources.items() if name in self.names and not is_typed(each)]
+
+    def add(self, frame: pl.DataFrame) -> None:
+        for name, found in self.model.schema.evidence(self._sources(frame)).items():
+            self.evidence[name] += found
+
+    def _sources(self, frame: pl.DataFrame) -> dict[str, pl.Series]:
+        return self.model.schema.sources(frame, self.where, self.model.side_columns)
+
+
+def batches(
+    model: Model, data: str, reading: ReadOptions, reporter: Reporter
+) -> tuple[Model, Iterator[pl.DataFrame]]:
+    """The model that reads every batch of this file in one spelling, and the batches."""
+    rows = min(_BATCH_ROWS, _CELLS_AT_ONCE // model.task.width)
+    spellings = _Spellings(model, "standard input" if data == "-" else data)
+    first_pass = spellings if spellings.names else None
+    frames = read_batches(data, reading, model.schema.features, rows, reporter, first_pass)
+    # Asking for a batch runs the first pass.
+    first = next(frames)
+    schema = model.schema.settled(spellings.evidence, spellings.where, reporter)
+    return replace(model, schema=schema), chain([first], frames)
 
 
 def predict_file(
@@ -40,7 +71,6 @@ def predict_file(
     workers: Workers,
 ) -> tuple[int, np.ndarray]:
     """Returns the number of rows, and how many were given each class."""
-    model = predictor.model
     check_not_input(out, "--out", data, sample)
     if sample is not None:
         wanted = predictor.wanted
@@ -48,13 +78,15 @@ def predict_file(
             raise TextstackError("--like sets the columns. Drop --keep, --top, --confidence and --abstain.")
         shape = read_table(sample, reporter=reporter)
         predictor = replace(predictor, wanted=replace(wanted, proba=True))
+    model, given_frames = batches(predictor.model, data, reading, reporter)
+    predictor = replace(predictor, model=model)
     counts = np.zeros(len(model.classes), np.int64)
 
     surprises = Surprises()
     ids: list[pl.Series | None] = []
 
     def frames() -> Iterator[pl.DataFrame]:
-        for frame in batches(model, data, reading, reporter):
+        for frame in given_frames:
             if sample is not None:
                 ids.append(ids_for(shape, frame, model.schema.ids(frame)))
             yield frame

@@ -1,6 +1,6 @@
 """Each column's role and spelling, as found in training, and the preparing of new rows by them."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -10,10 +10,13 @@ from textstack.base.errors import TextstackError
 from textstack.base.progress import Reporter
 from textstack.base.stored import Stored, require
 from textstack.schema import values
+from textstack.schema.evidence import COMMA, DAY_FIRST, MONTH_FIRST, POINT, Evidence, find_evidence
 from textstack.schema.frames import BARE_COLUMN, find_column, lined_up, loose
+from textstack.schema.spellings import Spelt, possible_spellings
 
 Role = Literal["text", "category", "number", "date", "id", "ignored"]
 FEATURE_ROLES = ("text", "category", "number", "date")
+SPELT_ROLES = ("number", "date")
 
 
 @dataclass(frozen=True)
@@ -23,37 +26,45 @@ class Column(Stored):
     name: str
     role: Role
     reason: str = ""
-    decimal: str = "."
-    """For a number: the mark that is a decimal point in 1,234 or 1.234."""
+    decimal: str | None = None
+    """For a number: the decimal mark. None if training had only whole numbers."""
     day_first: bool | None = None
     """For a date: whether 01/02/2024 is in February. None if training had no dates of that form."""
     chosen: bool = False
     """Whether the user gave the role."""
+    dotted: bool = False
+    """For a date: whether training had the month first and dots, as in 12.31.2024."""
+    settled: bool = False
+    """Whether the spelling is that of the file being read, so that its batches are not judged one by one."""
 
     def check(self) -> None:
-        require(self.decimal in (".", ","), "a point or a comma as the decimal mark")
+        require(self.decimal in (".", ",", None), "a point or a comma as the decimal mark")
+        require(not self.settled, "a spelling that a new file can overrule")
+
+    @property
+    def spelling(self) -> str | None:
+        if self.role == "number":
+            return {".": POINT, ",": COMMA, None: None}[self.decimal]
+        return {True: DAY_FIRST, False: MONTH_FIRST, None: None}[self.day_first]
+
+    def with_spelling(self, spelling: str) -> "Column":
+        if self.role == "number":
+            return replace(self, decimal="," if spelling == COMMA else ".")
+        return replace(self, day_first=spelling == DAY_FIRST)
 
     def read(self, column: pl.Series) -> pl.Series:
         """The column's values, in the type of its role."""
+        if self.role in SPELT_ROLES and not self.settled:
+            (settled,) = Schema((self,)).settled({self.name: find_evidence(column, self.role)}).columns
+            return settled.read(column)
         if self.role == "number":
-            return values.numbers(column, self.decimal)
+            return values.numbers(column, self.decimal or ".")
         if self.role == "date":
-            return values.dates(column, self._day_first(column))
+            return values.dates(column, self.day_first is not False)
         cells = values.as_text(column)
         if self.role == "category":
             return values.each(cells, values.category, pl.String)
         return cells.fill_null("") if cells.has_nulls() else cells
-
-    def _day_first(self, column: pl.Series) -> bool:
-        if self.day_first is not None:
-            return self.day_first
-        day_first, ambiguous = values.day_order(column)
-        if day_first is None and ambiguous:
-            raise TextstackError(
-                f'In "{self.name}", {ambiguous.strip()} could have the day or the month first, and no other '
-                "date shows which. Write the dates as 2024-12-31."
-            )
-        return day_first is not False
 
 
 @dataclass(frozen=True)
@@ -105,20 +116,59 @@ class Schema(Stored):
     ) -> pl.DataFrame:
         """The feature columns of `frame`, under their training names and in the types of their roles.
 
-        An `optional` one that it lacks is left out.
+        An `optional` one that it lacks is left out. Unless the schema is `settled`, `frame` is a whole file.
         """
-        wanted = [column for column in self.columns if column.role in FEATURE_ROLES]
-        frame = lined_up(frame, list(self.roles))
-        sources = _sources([column.name for column in wanted], frame.columns, optional, where)
+        sources = self.sources(frame, where, optional)
         prepared = []
-        for column in wanted:
+        for column in self.settled(self.evidence(sources), where, reporter).columns:
             if column.name in sources:
-                given = frame.get_column(sources[column.name])
+                given = sources[column.name]
                 read = column.read(given)
-                if reporter and column.role in ("number", "date") and read.null_count() > given.null_count():
+                if reporter and column.role in SPELT_ROLES and read.null_count() > given.null_count():
                     _report_unread(column, given, read, reporter)
                 prepared.append(read.alias(column.name))
         return pl.DataFrame(prepared)
+
+    def sources(
+        self, frame: pl.DataFrame, where: str = "", optional: Collection[str] = ()
+    ) -> dict[str, pl.Series]:
+        """By their training names, the feature columns of `frame` as they are."""
+        given = dict(zip(lined_up(frame, list(self.roles)).columns, frame.get_columns(), strict=True))
+        names = _sources(list(self.features), list(given), optional, where)
+        return {name: given[source] for name, source in names.items()}
+
+    def evidence(self, sources: Mapping[str, pl.Series]) -> dict[str, Evidence]:
+        """What the cells show of each spelling that is still to be settled."""
+        return {
+            column.name: find_evidence(sources[column.name], column.role)
+            for column in self.columns
+            if column.role in SPELT_ROLES and not column.settled and column.name in sources
+        }
+
+    def settled(
+        self, evidence: Mapping[str, Evidence], where: str = "", reporter: Reporter | None = None
+    ) -> "Schema":
+        """The schema that reads any rows of one file, given the evidence of all its rows."""
+        if not evidence:
+            return self
+        columns = {column.name: column for column in self.columns}
+        spelt = [
+            Spelt(name, columns[name].role, found, columns[name].spelling, columns[name].dotted)
+            for name, found in evidence.items()
+        ]
+        possible = possible_spellings(spelt, where)
+        for each in spelt:
+            column = replace(columns[each.name], settled=True)
+            if len(possible[each.name]) == 1:
+                (spelling,) = possible[each.name]
+                column = column.with_spelling(spelling)
+                matters = each.evidence.shown or each.evidence.ambiguous
+                if reporter and matters and each.trained not in (None, spelling):
+                    reporter.warn(each.change(spelling, where))
+            elif each.evidence.ambiguous:
+                raise TextstackError(each.doubt(where))
+            columns[each.name] = column
+        return Schema(tuple(columns.values()), self.id)
 
     def with_empty_columns(self, prepared: pl.DataFrame) -> pl.DataFrame:
         """`prepared` with the feature columns that it lacks, as if their cells were empty."""

@@ -11,9 +11,11 @@ import polars as pl
 from textstack.base.errors import TextstackError, listed
 from textstack.base.progress import Reporter
 from textstack.schema import values
-from textstack.schema.columns import FEATURE_ROLES, Column, Role, Schema
+from textstack.schema.columns import FEATURE_ROLES, SPELT_ROLES, Column, Role, Schema
+from textstack.schema.evidence import MONTH_FIRST, POINT, find_evidence
 from textstack.schema.frames import BARE_COLUMN, find_column, lined_up
 from textstack.schema.identifiers import are_keys, are_serial_numbers, name_says
+from textstack.schema.spellings import Spelt, possible_spellings
 
 _SAMPLE = 200
 """The cells of a column that the rules read. More make the shares surer, and slow down wide tables."""
@@ -37,8 +39,6 @@ _VARIED = 0.5
 _MANY_VALUES = 50
 _VARIED_AMONG_MANY = 0.2
 """With over `_MANY_VALUES` phrases, the bound on `variety` is lower: words carry over to unseen phrases."""
-_COMMA_CELLS = 500
-"""How many cells with a comma vote on the decimal mark. Each is parsed in Python, so more cost time."""
 _UNSPACED = ((0x0E00, 0x109F, 6), (0x1780, 0x17FF, 6), (0x3040, 0x30FF, 4), (0x3400, 0x9FFF, 3))
 """(first, last code point, characters to a word) in Thai to Myanmar, Khmer, kana, and the Han blocks."""
 
@@ -114,8 +114,12 @@ def infer_schema(
     id: str | None = None,
     test: pl.DataFrame | None = None,
     reporter: Reporter | None = None,
+    whole: pl.DataFrame | None = None,
 ) -> Schema:
-    """The role of each column of `frame`, which has no label column. The named columns get the named role."""
+    """The role of each column of `frame`, which has no label column. The named columns get the named role.
+
+    `whole` is the file that the rows of `frame` are from. All its rows have a say in the spellings.
+    """
     reporter = reporter or Reporter()
     given: dict[Role, Iterable[str]] = {"text": text, "category": category, "number": number, "date": date}
     chosen = _chosen(given | {"ignored": ignore, "id": () if id is None else [id]}, frame.columns)
@@ -142,9 +146,10 @@ def infer_schema(
         raise TextstackError(
             f"The text column {lost_texts[0]}. Give it the same name there, or choose another with --text."
         )
-    columns = [
-        _with_spelling(column, profiles[column.name], reporter) for column in _with_text(columns, profiles)
-    ]
+    columns = _with_spellings(_with_text(columns, profiles), frame if whole is None else whole, reporter)
+    for column in columns:
+        if column.chosen and column.role in SPELT_ROLES:
+            _check_readable(column, profiles[column.name].column)
     schema = Schema(tuple(columns), _main_id(columns, profiles))
     if not schema.features:
         found = listed(f'"{column.name}" is {column.role} ({column.reason})' for column in columns)
@@ -157,12 +162,10 @@ def infer_schema(
 
 def sort_key(column: pl.Series, reporter: Reporter | None = None) -> np.ndarray:
     """A column of dates or numbers as Float64 that sorts in their order."""
-    profile = _ColumnValues(column)
-    if profile.are_dates:
-        # A wrong guess at the order of day and month would scramble the rows, so dates are left to refuse.
-        parser = Column(column.name, "date")
-    else:
-        parser = _with_spelling(Column(column.name, "number"), profile, reporter or Reporter())
+    role: Role = "date" if _ColumnValues(column).are_dates else "number"
+    (parser,) = _with_spellings(
+        [Column(column.name, role, chosen=True)], column.to_frame(), reporter or Reporter()
+    )
     key = parser.read(column)
     if key.has_nulls():
         row = int(np.argmax(key.is_null().to_numpy()))
@@ -266,33 +269,41 @@ def _with_text(columns: list[Column], profiles: dict[str, _ColumnValues]) -> lis
     return [replace(c, role="text", reason="the most like text") if c.name in names else c for c in columns]
 
 
-def _with_spelling(column: Column, profile: _ColumnValues, reporter: Reporter) -> Column:
-    """Settle how the column writes what could be read two ways."""
-    if column.role not in ("number", "date") or not (profile.dtype == pl.String or column.chosen):
-        return column
-    if column.role == "number":
-        # From the whole column, since a single cell can settle which mark it is.
-        has_comma = profile.cells.str.contains(",", literal=True)
-        marked = profile.cells.filter(has_comma).head(_COMMA_CELLS).to_list()
-        decimal = values.decimal_mark(marked + profile.present) if profile.dtype == pl.String else "."
-        if decimal is None:
-            reporter.warn(
-                f'In "{column.name}", the comma in {marked[0]} is read as a thousands mark. If it is a '
-                "decimal mark, write a point instead."
-            )
-        column = replace(column, decimal=decimal or ".")
-    else:
-        day_first, ambiguous = values.day_order(profile.column)
-        if day_first is None and ambiguous:
-            day_first = True
-            reporter.warn(
-                f'Dates in "{column.name}", such as {ambiguous}, are read with the day first. If the month '
-                "comes first, write them as 2024-12-31."
-            )
-        column = replace(column, day_first=day_first)
-    if column.chosen and column.read(profile.column).null_count() == profile.rows:
+def _with_spellings(columns: list[Column], frame: pl.DataFrame, reporter: Reporter) -> list[Column]:
+    """Give each number and date column its spelling. One that could still be read two ways is not used."""
+    spelt = {
+        column.name: Spelt(
+            column.name, column.role, find_evidence(frame.get_column(column.name), column.role)
+        )
+        for column in columns
+        if column.role in SPELT_ROLES
+    }
+    possible = possible_spellings(list(spelt.values()))
+
+    def with_spelling(column: Column) -> Column:
+        evidence, spellings = spelt[column.name].evidence, possible[column.name]
+        dtype = frame.get_column(column.name).dtype
+        typed_fractions = column.role == "number" and (dtype.is_float() or dtype.is_decimal())
+        if typed_fractions or (not spellings and evidence.has_three_decimals):
+            return column.with_spelling(POINT)
+        if len(spellings) == 1:
+            (spelling,) = spellings
+            dotted = bool(re.search(r"\d\. ?\d\d\.", evidence.shown.get(MONTH_FIRST, "")))
+            return replace(column.with_spelling(spelling), dotted=dotted)
+        if not evidence.ambiguous:
+            return column
+        doubt = spelt[column.name].doubt()
+        if column.chosen:
+            raise TextstackError(doubt)
+        reporter.warn(f"{doubt} Until then, the column is not used.")
+        return replace(column, role="ignored", reason="can be read two ways")
+
+    return [with_spelling(column) if column.name in spelt else column for column in columns]
+
+
+def _check_readable(column: Column, cells: pl.Series) -> None:
+    if column.read(cells).null_count() == len(cells):
         raise TextstackError(f'No cell of "{column.name}" is a {column.role}. Give the column another role.')
-    return column
 
 
 def _main_id(columns: list[Column], profiles: dict[str, _ColumnValues]) -> str | None:

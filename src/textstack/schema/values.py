@@ -6,8 +6,7 @@ Each spelling is defined by a function of one cell, so that a row's value cannot
 import math
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
@@ -21,14 +20,10 @@ _DAY = 86_400
 _LONGEST_NUMBER = 60
 _SHORTEST_DATE, _LONGEST_DATE = 6, 50
 """In characters. Cells of other lengths, such as whole texts, are not matched against the patterns."""
-_DATE_START = 24
-"""The characters that are searched for a day and a month. Without the time, fewer cells are distinct."""
 _PLAUSIBLE_YEARS = range(1900, 2101)
 """ISO's forms without hyphens would take many a long number for a date, so only these years count."""
 _CENTURY_PIVOT = 69
 """Two-digit years below this are after 2000, as in POSIX's `strptime`."""
-_FEWEST_GROUPED = 10
-"""Fewer fractions could all have three digits by accident, and be taken for thousands."""
 _MISSING_WORDS = frozenset(
     ["", "na", "n/a", "nan", "nat", "null", "none", "-", "--", "—", "–", "?", ".", "#n/a", "\\n"]
 )
@@ -40,7 +35,6 @@ _TIME = re.compile(
     r"(?:T|\b)(\d{1,2}):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([ap]m)? ?(?:z|utc|gmt)? ?(?:([-+])(\d\d):?(\d\d)?)?",
     re.I,
 )
-_DAY_AND_MONTH = r"[^0-9]*([0-9]{1,2})([-/. ])([0-9]{1,2})[-/. ]+[0-9]{2}"
 _DATE = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+)?(\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?[-/.,年년 ]+"
     r"(\d{1,2}|[a-z]{3,9})(?:st|nd|rd|th)?[-/.,月월 ]+(\d{1,4})[日일., ]*(?:at *)?"
@@ -126,7 +120,8 @@ def number(cell: str, decimal: str = ".") -> float | None:
         return None
     sign, inner_sign, digits, exponent, closing = match.groups("")
     point = max(digits.rfind("."), digits.rfind(","))
-    if point < 0 or (_GROUPED.fullmatch(digits) and (digits[point] != decimal or digits.count(decimal) > 1)):
+    grouped = point >= 0 and not exponent and _GROUPED.fullmatch(digits)
+    if point < 0 or (grouped and (digits[point] != decimal or digits.count(decimal) > 1)):
         point = len(digits)
     whole, fraction = digits[:point], digits[point + 1 :]
     if not (whole.isdecimal() or not whole or _GROUPED.fullmatch(whole)) or not (fraction or "0").isdecimal():
@@ -136,31 +131,6 @@ def number(cell: str, decimal: str = ".") -> float | None:
         return None
     negative = sign in ("-", "(") or inner_sign or closing == "-"
     return -value if negative else value
-
-
-def decimal_mark(cells: Sequence[str]) -> str | None:
-    """The decimal mark that these numbers show. None if they have marks that could all be either kind."""
-    votes = {".": 0, ",": 0}
-    ambiguous: Counter[str] = Counter()
-    unmarked = 0
-    for cell in cells:
-        point = max(cell.rfind("."), cell.rfind(","))
-        if point < 0:
-            unmarked += 1
-            continue
-        last = cell[point]
-        if number(cell, ".") != number(cell, ","):
-            ambiguous[last] += 1
-        elif number(cell) is not None:
-            other = "," if last == "." else "."
-            # A mark that repeats is the one for thousands.
-            votes[other if cell.count(last) > 1 else last] += 1
-    if any(votes.values()) or not ambiguous:
-        return max(votes, key=lambda mark: votes[mark])
-    if "," in ambiguous:
-        return None
-    # Fractions would not all have three digits beside numbers that have none: 950 and 1.200 are counts.
-    return "," if unmarked and ambiguous["."] >= _FEWEST_GROUPED else "."
 
 
 def days(cell: str, day_first: bool = True) -> float | None:
@@ -180,12 +150,12 @@ def days(cell: str, day_first: bool = True) -> float | None:
     seconds = 0.0
     if time := _TIME.search(cell):
         seconds = _seconds_of_day(time)
-        cell = f"{cell[: time.start()]} {cell[time.end() :]}"
+        cell = f"{cell[: time.start()]} {cell[time.end() :]}".lstrip(", ")
     parts = _DATE.fullmatch(cell.lower())
     if not parts:
         return None
     first, second, third = parts.groups()
-    if len(first) == 4 and first.isdecimal():
+    if first.isdecimal() and (len(first) == 4 or "年" in cell or "년" in cell):
         readings = [(first, second, third)]
     elif day_first:
         readings = [(third, second, first), (third, first, second)]
@@ -219,34 +189,6 @@ def _full_year(year: str) -> int:
     if len(year) == 2:
         return int(year) + (2000 if int(year) < _CENTURY_PIVOT else 1900)
     raise ValueError("A year has two digits or four.")
-
-
-def day_order(column: pl.Series) -> tuple[bool | None, str | None]:
-    """Whether the day comes first, or None if no date shows it; and a date that could be read both ways."""
-    if column.dtype != pl.String:
-        return None, None
-    cells = column.alias("")
-    if len(cells) > FEW_ROWS:
-        cells = cells.filter(cells.str.contains(f"^{_DAY_AND_MONTH}"))
-        cells = cells.str.head(_DATE_START).unique(maintain_order=True)
-    votes, dotted, ambiguous = 0, False, None
-    for cell in cells.to_list():
-        if cell and (start := re.match(_DAY_AND_MONTH, cell)):
-            first, mark, second = int(start[1]), start[2], int(start[3])
-            if first > 12 and second > 12:
-                continue
-            if first > 12:
-                votes += 1
-            elif second > 12:
-                votes -= 1
-            elif mark == ".":
-                dotted = True
-            elif first != second:
-                ambiguous = ambiguous or cell
-    if votes:
-        return votes > 0, ambiguous
-    # Those who write dots nearly all put the day first.
-    return (True if dotted else None), ambiguous
 
 
 def numbers(column: pl.Series, decimal: str) -> pl.Series:

@@ -28,6 +28,11 @@ class StoredType:
         return getattr(import_module(f"textstack.{module}"), name)
 
 
+def _with_dotted(column: Fields) -> Fields:
+    """Version 1 read dates with dots in the order of training, like any others."""
+    return column | {"dotted": column["day_first"] is False, "settled": False}
+
+
 def _with_width(svd: Fields) -> Fields:
     return svd | {"width": svd["components"].shape[-1]}
 
@@ -41,7 +46,7 @@ def _with_fallbacks(model: Fields) -> Fields:
 
 TYPES = {
     "schema": StoredType("schema.columns:Schema"),
-    "column": StoredType("schema.columns:Column"),
+    "column": StoredType("schema.columns:Column", (_with_dotted,)),
     "binary-task": StoredType("tasks.binary:Binary"),
     "binary-decision": StoredType("tasks.binary:BinaryDecision"),
     "multiclass-task": StoredType("tasks.multiclass:Multiclass"),
