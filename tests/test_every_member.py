@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass, replace
 
+import made_up
 import numpy as np
 import pytest
 from toy_jobs import KINDS, fresh, mean_auc, reloaded, toy_job, with_member_scores
 
+from textstack import TextClassifier
 from textstack.base.stored import Inconsistent
 from textstack.features.store import Layout
 from textstack.features.tabular.wide import FAMILIES
@@ -111,3 +113,10 @@ def test_a_member_is_left_out_of_a_task_that_it_does_not_support(kind, member):
 
 def test_the_catalog_lists_the_whole_zoo():
     assert set(ZOO) == set(TABLE)
+
+
+def test_a_combiner_that_cannot_learn_the_task_is_left_out(monkeypatch):
+    monkeypatch.setattr("textstack.stacking.vote.SoftVote.tasks", ())
+    fitted = TextClassifier(preset="fast", combiner="vote").fit(made_up.reviews(100), "label")
+    assert fitted.warnings_ == ['The combiner "vote" is left out: it cannot learn a binary label.']
+    assert fitted.cv_score_ > 0.8

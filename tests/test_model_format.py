@@ -113,7 +113,7 @@ def test_every_stored_class_has_one_tag():
     tagged = [stored.load_class() for stored in TYPES.values()]
     assert len(set(tagged)) == len(tagged)
     # An estimator that skops cannot hold is deliberately without one.
-    assert {kind.__name__ for kind in leaves(Stored) - set(tagged)} - {"Mixture"} == {"Live"}
+    assert {kind.__name__ for kind in leaves(Stored) - set(tagged)} - {"Mixture"} == {"UnsavedEstimator"}
 
 
 @pytest.mark.parametrize(

@@ -78,10 +78,12 @@ def assert_predicts_as_released(model, folder):
     rows, labels = pl.read_csv(folder / "rows.csv"), read_json(folder / "labels.json")
     for name, expected in read_json(folder / "expected.json").items():
         member = None if name == "stack" else name
-        chances = model.predict_proba(rows, member)
-        np.testing.assert_allclose(chances, expected, rtol=0, atol=tolerance(folder, name), err_msg=name)
+        probabilities = model.predict_proba(rows, member)
+        np.testing.assert_allclose(
+            probabilities, expected, rtol=0, atol=tolerance(folder, name), err_msg=name
+        )
         # A row that an encoder's rounding has moved may have crossed a threshold.
-        steady = np.flatnonzero(np.abs(chances - expected).max(axis=1) <= EXACT)
+        steady = np.flatnonzero(np.abs(probabilities - expected).max(axis=1) <= EXACT)
         given = model.predict(rows, member).tolist()
         # As JSON, so that 1, 1.0 and True differ.
         assert [json.dumps(given[row]) for row in steady] == [json.dumps(labels[name][row]) for row in steady]
@@ -119,15 +121,17 @@ def test_the_command_predicts_with_each_member(folder, command):
     for name, expected in read_json(folder / "expected.json").items():
         if name != "stack":
             output = command("predict", folder, folder / "rows.csv", "--proba", "--member", name).stdout
-            chances = pl.read_csv(output.encode())[columns].to_numpy()
-            np.testing.assert_allclose(chances, expected, rtol=0, atol=tolerance(folder, name), err_msg=name)
+            probabilities = pl.read_csv(output.encode())[columns].to_numpy()
+            np.testing.assert_allclose(
+                probabilities, expected, rtol=0, atol=tolerance(folder, name), err_msg=name
+            )
 
 
 def test_a_model_can_be_exported(folder, command):
     command("export", folder, "shipped")
-    chances = textstack.load("shipped").predict_proba(pl.read_csv(folder / "rows.csv"))
+    probabilities = textstack.load("shipped").predict_proba(pl.read_csv(folder / "rows.csv"))
     expected = read_json(folder / "expected.json")["stack"]
-    np.testing.assert_allclose(chances, expected, rtol=0, atol=tolerance(folder, "stack"))
+    np.testing.assert_allclose(probabilities, expected, rtol=0, atol=tolerance(folder, "stack"))
 
 
 def test_a_saved_config_still_trains(command):

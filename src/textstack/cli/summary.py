@@ -14,6 +14,8 @@ _FEW_CLASSES = 3
 
 
 def score_summary(run: Run) -> str:
+    if run.scores.verdict is None:
+        return "\n".join(_closing_lines(run))
     model, facts = run.model, run.model.facts
     rows: list[list[Any]] = [
         [f"{prefix}{name}", each["score"], each["spread"], "<- used" if name == facts["chosen"] else ""]

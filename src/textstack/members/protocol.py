@@ -10,7 +10,7 @@ from textstack.base.progress import Deadline, Reporter
 from textstack.base.stored import Stored, require, require_array
 from textstack.base.workers import Workers
 from textstack.features.store import Features, Layout
-from textstack.tasks.classification import Classification
+from textstack.tasks.kinds import CLASSES, Kinds
 from textstack.tasks.protocol import Task
 from textstack.validation.coverage import Coverage, find_coverage
 from textstack.validation.splits import CrossValidation, Split
@@ -116,15 +116,18 @@ class Member:
     methods are optional.
     """
 
-    tasks: ClassVar[tuple[type[Task], ...]] = (Classification,)
+    tasks: ClassVar[Kinds] = CLASSES
     """The kinds of target that it can learn. For any other, it is left out with a warning."""
     light: ClassVar[bool] = False
     """Light members do their work through `job.workers` in little memory, so several run at once."""
     shrinks: ClassVar[bool] = False
     """Whether it makes itself smaller to meet a deadline. Otherwise it is started only if there is time."""
 
+    libraries: ClassVar[tuple[str, ...]] = ()
+    """Slow imports that it makes only when it is fitted. The command makes them before its clock starts."""
+
     def supports(self, task: Task) -> bool:
-        return isinstance(task, self.tasks)
+        return type(task) in self.tasks
 
     def check(self, job: Job) -> None:
         """Raise `Unsuited` or `TextstackError` quickly, before any member starts, if `fit` cannot work."""

@@ -34,6 +34,7 @@ _BATCH_BYTES = 4_000_000
 _SMALL_BYTES = 500_000
 """Within that, a thread takes this much from text to scores without waiting for the others."""
 _LEAST_BYTES = 10_000
+"""Less than this is scored sooner than it can be handed to another thread."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

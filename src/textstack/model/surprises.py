@@ -116,7 +116,7 @@ class Surprises:
                     f"{_quoted(fallback.columns, ' and ')} alone."
                 )
                 if fallback.score is not None and cv_score is not None:
-                    message += f" That scores {metric} {fallback.score:.3f}, and not {cv_score:.3f}."
+                    message += f" Its {metric} is {fallback.score:.3f} (with all columns: {cv_score:.3f})."
                 found.append(message)
         return named
 
@@ -133,4 +133,4 @@ class Surprises:
 
 def _quoted(names: list[str] | tuple[str, ...], joiner: str) -> str:
     quoted = [f'"{name}"' for name in names]
-    return joiner.join(quoted) if len(quoted) < 3 else listed(quoted, 5)
+    return joiner.join([listed(quoted[:-1], 5), quoted[-1]]) if len(quoted) > 1 else "".join(quoted)

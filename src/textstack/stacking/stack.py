@@ -42,7 +42,7 @@ def build_stack(
     useful = {
         name: combiner
         for name, combiner in combiners.items()
-        if forced or len(fitted) > 1 or not combiner.light
+        if (forced or len(fitted) > 1 or not combiner.light) and _suits(name, combiner, second)
     }
     light = [name for name, combiner in useful.items() if combiner.light]
     runs += [(useful[name], list(fitted)) for name in light]
@@ -57,9 +57,7 @@ def build_stack(
             with job.reporter.task(f"{name} stacker", 0):
                 combined[name] = judge.run(useful[name], list(fitted))
         except (Unsuited, OutOfTime) as reason:
-            job.reporter.warn(
-                f'The combiner "{name}" is left out: {str(reason) or "the time limit was reached"}.'
-            )
+            _left_out(name, str(reason) or "the time limit was reached", job)
 
     chosen, final = judge.choose(combined if forced and combined else members | combined)
     fallbacks = {}
@@ -79,6 +77,19 @@ def build_stack(
     )
 
 
+def _suits(name: str, combiner: Member, job: Job) -> bool:
+    try:
+        check_member(combiner, job)
+    except Unsuited as reason:
+        _left_out(name, str(reason), job)
+        return False
+    return True
+
+
+def _left_out(name: str, reason: str, job: Job) -> None:
+    job.reporter.warn(f'The combiner "{name}" is left out: {reason}.')
+
+
 class _Judge:
     """Cross-fits and compares combiners on one second-level job."""
 
@@ -90,7 +101,6 @@ class _Judge:
     def run(self, combiner: Member, names: list[str]) -> Outcome:
         job = self.job
         reading = job.reading({name: job.features.scores[name] for name in names})
-        check_member(combiner, reading)
         first = last = combiner.fit(reading)
         steps = [first.scorer]
         if not first.calibrated:

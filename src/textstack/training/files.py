@@ -25,9 +25,9 @@ from textstack.model.format.folder import MODEL_FILES, check_destination
 from textstack.model.predictions import Predictor, Wanted, probability_columns, table
 from textstack.schema.frames import distinct_names
 from textstack.training.dataset import Dataset, make_dataset, read_further, read_labelled
-from textstack.training.presets import choose_members
 from textstack.training.run import CONFIG, LOG, OUT_OF_FOLD, Run, despite_faults
 from textstack.training.train import train
+from textstack.training.warm import import_libraries
 
 PREDICTIONS, UNLABELLED, REPORT = "predictions.csv", "unlabelled.csv", "report.html"
 _MEMBERS_TEST, _MEMBERS_OUT_OF_FOLD = "members-test.csv", "members-oof.csv"
@@ -71,8 +71,7 @@ def train_files(
     if options.out:
         _check_inputs_stay(Path(options.out), inputs, options, dataset, config)
     paused = time.perf_counter()
-    # Choosing the members imports their libraries, which is not training time.
-    choose_members(options, dataset.features(), dataset.task)
+    import_libraries(options, dataset)
     started += time.perf_counter() - paused
     run = train(dataset, options, reporter, workers, deadline)
 

@@ -1,6 +1,7 @@
 """Train a model on a table that is already in memory."""
 
 import time
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 
@@ -73,7 +74,7 @@ def train(
         if options.distill:
             recipe = _students(members_job, dataset, options, recipe)
         checkpoints = Checkpoints(job, options.time_limit)
-        runner = Runner(members_job, recipe.members, checkpoints, at_once)
+        runner = Runner(members_job, recipe.members, checkpoints, at_once, _named_members(options, recipe))
         fitted = runner.run()
         reporter.note(f"Members: {', '.join(f'{name} ({runner.seconds[name]:.1f} s)' for name in fitted)}.")
         recipe = replace(recipe, members={name: runner.members[name] for name in fitted})
@@ -107,6 +108,13 @@ def _check_encoder_is_used(options: Options, reporter: Reporter) -> None:
         named = build_members(options.members).values()
         if not any(reads_encoder(member) for member in named):
             reporter.warn('No member uses --encoder. Add "encoder" to --members.')
+
+
+def _named_members(options: Options, recipe: Recipe) -> Collection[str]:
+    """Those that the user asked for, and that the run must not succeed without."""
+    if options.members:
+        return recipe.members
+    return ["encoder"] if options.encoder else []
 
 
 def _check_combiners(job: Job, recipe: Recipe) -> None:

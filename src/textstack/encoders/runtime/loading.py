@@ -220,6 +220,8 @@ def _pretrained(folder: Path, layers: int | None, limit: int) -> tuple[torch.nn.
         )
         if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
             raise ValueError(f"its weights lack {missing[0]}")
+    except MemoryError:
+        raise
     except Exception as error:
         reason = str(error).strip().partition("\n")[0]
         raise TextstackError(

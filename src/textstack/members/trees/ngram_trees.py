@@ -76,6 +76,7 @@ class Trees(Member):
     column_share: float = 0.35
     """Of the columns that a tree has drawn, the share that each split may choose from."""
     shrinks = True
+    libraries = ("lightgbm",)
 
     def reads_columns(self, layout: Layout) -> set[str]:
         return set(layout.columns)

@@ -184,6 +184,7 @@ class Wide(Member):
     class_weight: Literal["balanced"] | None = None
 
     shrinks = True
+    libraries = ("lightgbm",)
 
     def check(self, job: Job) -> None:
         for family in self.families:

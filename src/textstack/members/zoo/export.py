@@ -58,9 +58,11 @@ def export(estimator: Any) -> ZooModel:
         data = skops.io.dumps(estimator)
         untrusted = sorted(set(skops.io.get_untrusted_types(data=data)) - set(TRUSTED))
     except Exception as error:  # skops raises whatever the object's own pickling hooks raise.
-        return Live(UntrustedEstimator(estimator, f"skops cannot write it ({error})"))
+        return UnsavedEstimator(UntrustedEstimator(estimator, f"skops cannot write it ({error})"))
     if untrusted:
-        return Live(UntrustedEstimator(estimator, f"loading it would mean trusting {listed(untrusted, 3)}"))
+        return UnsavedEstimator(
+            UntrustedEstimator(estimator, f"loading it would mean trusting {listed(untrusted, 3)}")
+        )
     return Skops(data, sklearn.__version__)
 
 
@@ -133,7 +135,7 @@ class UntrustedEstimator:
 
 
 @dataclass(frozen=True, eq=False)
-class Live(ZooModel):
+class UnsavedEstimator(ZooModel):
     """An estimator that predicts in this process only."""
 
     unsafe: UntrustedEstimator

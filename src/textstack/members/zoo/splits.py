@@ -15,7 +15,7 @@ from textstack.features.sparse.matrix import Vocabulary, tfidf
 from textstack.features.store import Features, Layout
 from textstack.members.protocol import FitResult, Job, MeanScorer, Scorer, fit_splits
 from textstack.members.time_shares import seconds_a_split, within
-from textstack.members.zoo.export import Live
+from textstack.members.zoo.export import UnsavedEstimator
 from textstack.members.zoo.fitting import TrainingData
 from textstack.members.zoo.models import LEAST_PROBABILITY, ZooModel
 from textstack.tasks.protocol import Task
@@ -88,7 +88,7 @@ def fit_estimator(job: Job, setup: EstimatorSetup) -> FitResult:
     with one_blas_thread():
         oof_scores, parts = fit_splits(job, _fit_split, (job, setup, seconds_a_split(job)))
     for model in (model for part in parts for _, model in part.models):
-        if isinstance(model, Live):
+        if isinstance(model, UnsavedEstimator):
             job.reporter.warn(
                 f"{type(setup.estimator).__name__} can predict but cannot be saved safely: "
                 f"{model.unsafe.reason}. To save the model, train it without this member."

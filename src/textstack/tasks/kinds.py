@@ -1,0 +1,11 @@
+"""The sets of tasks by which a member says what it can learn."""
+
+from textstack.tasks.binary import Binary
+from textstack.tasks.multiclass import Multiclass
+from textstack.tasks.multilabel import Multilabel
+from textstack.tasks.protocol import Task
+
+Kinds = tuple[type[Task], ...]
+
+CLASSES: Kinds = (Binary, Multiclass, Multilabel)
+"""Those with a log loss."""
