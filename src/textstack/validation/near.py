@@ -1,4 +1,8 @@
-"""Near-duplicates in linear time: MinHash proposes pairs, and their character n-grams are then compared."""
+"""The audit's near-duplicates: MinHash proposes pairs, and their character n-grams are then compared.
+
+These are rows that are alike letter by letter in every column, however short or common their words. The folds
+ask whether one row was copied from another, which is in `copies.py`.
+"""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Which rows have the same texts."""
+"""Which rows have the same texts, or nearly, and so belong in one fold."""
 
 from dataclasses import dataclass
 
@@ -7,6 +7,10 @@ import numpy as np
 from textstack.features.store import Features
 from textstack.features.text import CODE, DENSE, SPACE, mix, texts
 from textstack.kernels.compile import kernel
+from textstack.validation.bodies import find_bodies
+from textstack.validation.copies import copy_groups
+from textstack.validation.groups import first_equal, group_sizes, joined, links_of
+from textstack.validation.wording import wording
 
 _FEW_WORDS = 3
 """A column of fewer words a row, beside one with over twice as many, is taken for names or addresses."""
@@ -71,13 +75,20 @@ def _add_fingerprints(
 
 def repeat_groups(fingerprints: np.ndarray) -> np.ndarray:
     """A group number for each row, shared by rows with the same non-zero fingerprint."""
-    _, first, groups, sizes = np.unique(
-        fingerprints, return_index=True, return_inverse=True, return_counts=True
-    )
-    rows = len(fingerprints)
-    largest_group = max(_COMMON_SHARE * rows, min(_ALWAYS_GROUPED, rows // 2))
-    alone = (fingerprints == 0) | (sizes[groups] > largest_group)
-    return np.where(alone, np.arange(rows), first[groups])
+    return _widest([first_equal(fingerprints)])
+
+
+def _most_rows(rows: int) -> float:
+    """The size of the largest group that is allowed."""
+    return max(_COMMON_SHARE * rows, min(_ALWAYS_GROUPED, rows // 2))
+
+
+def _widest(levels: list[np.ndarray]) -> np.ndarray:
+    """Of ever wider groupings, each row's widest group that is not too large."""
+    groups = np.arange(len(levels[0]))
+    for level in levels:
+        groups = np.where(group_sizes(level) <= _most_rows(len(groups)), level, groups)
+    return groups
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,8 +104,44 @@ class Repeats:
 
 
 def find_repeats(features: Features) -> Repeats:
-    fingerprints = text_fingerprints(features)
-    groups = repeat_groups(fingerprints)
-    filled = np.sort(fingerprints[fingerprints > 0])
-    identical = int((filled[1:] == filled[:-1]).sum())
-    return Repeats(groups, identical, 0, identical - int((groups != np.arange(len(groups))).sum()))
+    exact = first_equal(text_fingerprints(features))
+    levels = [exact]
+    for links in _near_links(features):
+        levels.append(joined(levels[-1], links))
+    groups = _widest(levels)
+    identical, grouped = _repeating(exact), _repeating(_widest([exact]))
+    return Repeats(groups, identical, _repeating(groups) - grouped, identical - grouped)
+
+
+def _repeating(groups: np.ndarray) -> int:
+    """The number of rows that are not the first of their group."""
+    return int(np.count_nonzero(groups != np.arange(len(groups))))
+
+
+def _near_links(features: Features) -> list[np.ndarray]:
+    """For each level of `copy_groups`, links between rows that are copies in a body or in every column."""
+    most_rows = _most_rows(len(features))
+    wordings = {name: wording(features, name) for name in _content_columns(features)}
+    levels = {name: copy_groups(each, most_rows, features.workers) for name, each in wordings.items()}
+    if len(levels) < 2:
+        return [links_of(groups) for column in levels.values() for groups in column]
+    bodies = find_bodies(wordings, features.layout.pairs, most_rows)
+    cells = {name: text_fingerprints(features, (name,)) for name in levels}
+    found = []
+    for level in range(len(next(iter(levels.values())))):
+        groupings = [_widest(levels[name][: level + 1]) for name in bodies]
+        groupings.append(_in_every_column([(cells[name], levels[name][level]) for name in levels]))
+        found.append(np.hstack([links_of(groups) for groups in groupings]))
+    return found
+
+
+def _in_every_column(columns: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+    """The groups of rows that are equal or in one group in each column, from its fingerprints and groups."""
+    rows = len(columns[0][0])
+    common, filled = np.zeros(rows, np.int64), np.zeros(rows, bool)
+    for fingerprints, groups in columns:
+        # Texts that are too short to be near-copies can still be equal, and so can empty ones.
+        groups = joined(groups, links_of(first_equal(fingerprints + np.uint64(1))))
+        common = first_equal(common * rows + groups + 1)
+        filled |= fingerprints > 0
+    return np.where(filled, common, np.arange(rows))
