@@ -290,10 +290,16 @@ def test_a_conflict_is_refused_before_any_output(command, files, model, any_batc
 
 def test_explain_reads_a_row_as_predict_does(command, files, model, any_batches):
     other, plain = (
-        command("explain", model, name, "--row", 0, "--json") for name in ("other.csv", "plain.csv")
+        command("explain", model, name, "--row", 7, "--json") for name in ("other.csv", "plain.csv")
     )
     assert other.stdout == plain.stdout
     assert "the month first" in other.stderr
+
+
+def test_explain_warns_as_predict_does(command, model):
+    PLAIN.drop("price").write_csv("new.csv")
+    for name in ("predict", "explain"):
+        assert '12 of 12 rows have no "price"' in command(name, model, "new.csv").stderr
 
 
 def test_what_is_said_of_a_file_is_said_once(command, files, model, any_batches):

@@ -5,6 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -75,7 +76,8 @@ def explain(
         frames, where = [_typed_row(loaded, typed, cell or [], display)], "the input"
 
     explainer = Explainer(loaded, of, member, method)
-    found = _explained(explainer, frames, set(row or ()), limit, where, display)
+    methods: set[str] = set()
+    found = _noting_methods(_explained(explainer, frames, set(row or ()), limit, where, display), methods)
     with compile_notice(display):
         if as_json:
             found = _printed_as_json(found)
@@ -85,7 +87,8 @@ def explain(
             _write_page(found, html)
         for _ in found:
             pass
-    display.note(METHOD_NOTES[explainer.method] + (f" Wrote {html}." if html else ""))
+    notes = [METHOD_NOTES[each] for each in sorted(methods or {explainer.method})]
+    display.note(" ".join(notes) + (f" Wrote {html}." if html else ""))
 
 
 def _typed_row(model: "Model", texts: list[str], cells: list[str], reporter: "Reporter") -> "pl.DataFrame":
@@ -121,17 +124,32 @@ def _explained(
     where: str,
     reporter: "Reporter",
 ) -> "Iterator[Explanation]":
+    from textstack.model.surprises import Surprises
+
+    model, surprises = explainer.model, Surprises()
     seen, left = 0, limit or sys.maxsize
     for frame in frames:
         numbers = [n for n in range(seen, seen + frame.height) if not rows or n in rows][:left]
-        prepared = explainer.model.prepare(frame, where, reporter)
+        chosen = frame[[number - seen for number in numbers]] if numbers else frame.clear()
+        prepared = model.prepare(chosen, where, reporter)
         if numbers:
-            yield from explainer.rows(prepared[[number - seen for number in numbers]], numbers)
+            answers = model.answer(prepared, explainer.member)
+            surprises.add(model.surprises(chosen, answers))
+            yield from explainer.answered(answers, numbers)
         seen, left = seen + frame.height, left - len(numbers)
         if not left or (rows and min(rows) >= 0 and max(rows) < seen):
-            return
-    if missing := sorted(number for number in rows if not 0 <= number < seen):
+            break
+    # Among chosen rows, the position of a row of totals would not be its number in the file.
+    model.warn_of(replace(surprises, total_row=None) if surprises.rows < seen else surprises, reporter)
+    if left and (missing := sorted(number for number in rows if not 0 <= number < seen)):
         raise TextstackError(f"There is no row {missing[0]} in {where}: it has {seen:,}, counted from 0.")
+
+
+def _noting_methods(found: "Iterable[Explanation]", methods: set[str]) -> "Iterator[Explanation]":
+    """A row that a fallback answers may have another method than the rest."""
+    for explanation in found:
+        methods.add(explanation.method)
+        yield explanation
 
 
 def _printed(found: "Iterable[Explanation]", top: int) -> "Iterator[Explanation]":

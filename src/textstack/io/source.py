@@ -187,7 +187,9 @@ def _detect(block: bytes, where: str, reporter: Reporter) -> str | None:
     start = max(0, beyond_ascii // 4 * 4 - _CONTEXT_BYTES)
     sample = block[start : start + _SAMPLE_BYTES]
     for code in _TERMINAL_CODES:
-        sample = sample.replace(code, b" " * len(code))
+        # Looking for one byte is much quicker than looking for several.
+        if code[0] in sample:
+            sample = sample.replace(code, b" " * len(code))
     seven_bit = block.isascii()
     encoding = chardet.detect(
         sample,

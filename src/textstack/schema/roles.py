@@ -302,7 +302,7 @@ def _with_spellings(columns: list[Column], frame: pl.DataFrame, reporter: Report
 
 
 def _check_readable(column: Column, cells: pl.Series) -> None:
-    if column.read(cells).null_count() == len(cells):
+    if replace(column, settled=True).read(cells).null_count() == len(cells):
         raise TextstackError(f'No cell of "{column.name}" is a {column.role}. Give the column another role.')
 
 
