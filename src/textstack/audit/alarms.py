@@ -48,6 +48,8 @@ def serious(run: Run, test: pl.DataFrame | None) -> list[str]:
     for name in dataset.layout.dates:
         schema = schema.without(name, "a test file is expected to have later dates")
     if test is not None and test.height and schema.features:
+        # The sample alone might not show how the file spells its numbers.
+        schema = schema.settled(schema.evidence(schema.sources(test)))
         prepared = schema.prepare(sampled(test, _OVERLAP_ROWS))
         found += _overlap(fingerprints, _raw_fingerprints(prepared, dataset.layout))
         found += _drift(dataset, prepared)
