@@ -115,6 +115,28 @@ def test_a_column_that_gives_the_label_away_is_named(audit, options, lacking, us
     assert [(leak["column"], leak["used"]) for leak in found["giveaways"]] == [("verdict", used)]
 
 
+def test_columns_that_leak_together_are_one_finding(audit, command):
+    table = made_up.reviews(300, classes=3)
+    red, even = pl.col("label") == "red", pl.col("id") % 2 == 0
+    table = table.with_columns(sent=pl.when(red & even).then(5), paid=pl.when(red & ~even).then(7))
+    found = audit(table, "--use", "text", "--use", "sent", "--use", "paid")["giveaways"]
+    assert [(leak["column"], leak["figure"], leak["used"]) for leak in found] == [
+        ("sent", 1, True),
+        ("paid", 1, True),
+    ]
+    shown = command("audit", "train.csv", "--label", "label").stdout
+    assert shown.count('The columns "sent", "paid" are') == shown.count("of the others. Left out.") == 1
+
+
+def test_the_score_comes_with_its_interval_or_is_null(audit, command):
+    found = audit(made_up.reviews(200, noise=0.3))
+    assert found["cv_interval"][0] < found["cv_score"] < found["cv_interval"][1]
+    assert found["beats_guessing"] is True
+    found = audit(made_up.reviews(2))
+    assert found["cv_score"] is found["cv_interval"] is None
+    assert "(no score)" in command("audit", "train.csv", "--label", "label").stdout
+
+
 def test_drift_is_traced_to_its_columns(audit):
     test = made_up.mixed(seed=5).with_columns(
         pl.col("text").str.replace_all("a", "ü"),

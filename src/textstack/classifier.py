@@ -47,6 +47,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         number: Any = None,
         date: Any = None,
         ignore: Any = None,
+        use: Any = None,
         id: str | None = None,
         folds: int = 5,
         repeats: int | None = None,

@@ -106,27 +106,18 @@ def _copies(
 
 
 def _other_leaks(dataset: Dataset) -> list[Leak]:
-    """Among the columns that training does not check: those given a role, and the unused ones."""
-    known = {leak.column for leak in dataset.leaks}
-    columns = [
-        Column(column.name, "category") if column.role == "ignored" else replace(column, chosen=False)
-        for column in dataset.schema.columns
-        if column.name not in known and _to_check(column)
+    """Among the columns that training does not judge: those that the user kept, and the unused ones."""
+    schema, known = dataset.schema, {leak.column for leak in dataset.leaks}
+    used = [column for column in schema.columns if column.name in schema.features]
+    unused = [
+        Column(column.name, "category")
+        for column in schema.columns
+        if column.role == "ignored" and not column.chosen and column.name not in known
     ]
-
-    def values(column: Column) -> pl.Series:
-        if column.name in dataset.schema.features:
-            return dataset.prepared.get_column(column.name)
-        return column.read(dataset.column(column.name)).alias(column.name)
-
-    prepared = pl.DataFrame([values(column) for column in columns])
-    return find_leaks(prepared, Schema(tuple(columns)), dataset.task, dataset.labels)
-
-
-def _to_check(column: Column) -> bool:
-    if column.role == "text":
-        # Never a leak itself, but `find_leaks` tells copies of a row by their texts.
-        return True
-    if column.role == "ignored":
-        return not column.chosen
-    return column.chosen and column.role != "id"
+    if not unused and not any(column.chosen for column in used):
+        return []
+    values = [column.read(dataset.column(column.name)).alias(column.name) for column in unused]
+    prepared = pl.DataFrame([*dataset.prepared.get_columns(), *values])
+    found = find_leaks(prepared, Schema((*used, *unused)), dataset.task, dataset.labels)
+    judged = {column.name for column in used if not column.chosen}
+    return [leak for leak in found if leak.column not in judged]

@@ -83,7 +83,7 @@ def summary(findings: Findings) -> dict[str, Any]:
     return {
         "rows": len(dataset.rows),
         "metric": run.model.metric,
-        "cv_score": run.model.facts["cv_score"],
+        **{key: run.model.facts[key] for key in ("cv_score", "cv_interval", "beats_guessing")},
         "wrong_labels": _label_issues(findings),
         "conflicts": _conflicts(findings),
         "duplicates": {
@@ -92,7 +92,12 @@ def summary(findings: Findings) -> dict[str, Any]:
         },
         "misspellings": [asdict(each) for each in findings.misspellings],
         "giveaways": [
-            {"column": leak.column, "figure": leak.figure, "used": leak.column in dataset.schema.features}
+            {
+                "column": leak.column,
+                "figure": leak.figure,
+                "finding": leak.finding,
+                "used": leak.column in dataset.schema.features,
+            }
             for leak in findings.leaks
         ],
         "test": _test(findings),

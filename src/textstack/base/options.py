@@ -38,6 +38,7 @@ class Options:
     number: tuple[str, ...] = ()
     date: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
+    use: tuple[str, ...] = ()
     id: str | None = None
 
     metric: Metric | None = None

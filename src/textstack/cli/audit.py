@@ -30,6 +30,7 @@ def audit(
     number: shared.Number = None,
     date: shared.Date = None,
     ignore: shared.Ignore = None,
+    use: shared.Use = None,
     id: Annotated[str | None, option("COL", "The id to write beside each label to check.")] = None,
     folds: shared.Folds = None,
     group: shared.Group = None,
@@ -103,10 +104,13 @@ def _labels(summary: dict[str, Any]) -> list[str]:
     from textstack.audit.spelling import Misspelling
     from textstack.cli.display import table_lines
 
-    wrong = summary["wrong_labels"]
+    wrong, score = summary["wrong_labels"], summary["cv_score"]
+    scored = "no score" if score is None else f"{summary['metric']} {score:.3f}"
+    if summary["beats_guessing"] is False:
+        scored += ", no better than guessing"
     lines = [
         f"Wrong labels: {wrong['likely']:,} of {summary['rows']:,} are likely wrong. The model "
-        f"({summary['metric']} {summary['cv_score']:.3f}) prefers another label for {wrong['doubted']:,}, "
+        f"({scored}) prefers another label for {wrong['doubted']:,}, "
         f"ranked in {summary['files']['labels']}"
     ]
     rows = []
@@ -143,10 +147,15 @@ def _repeats(summary: dict[str, Any]) -> list[str]:
 
 
 def _columns(summary: dict[str, Any]) -> list[str]:
+    from textstack.leaks.evidence import quoted
+
+    used: dict[str, list[str]] = {leak["finding"]: [] for leak in summary["giveaways"]}
+    for leak in summary["giveaways"]:
+        if leak["used"]:
+            used[leak["finding"]].append(leak["column"])
     lines = [
-        f'"{leak["column"]}" alone removes {leak["figure"]:.1%} of the errors of a constant guess. '
-        + ("It is used, as you asked." if leak["used"] else "It is left out.")
-        for leak in summary["giveaways"]
+        f"{finding}. " + (f"Used, as you asked: {quoted(names)}." if names else "Left out.")
+        for finding, names in used.items()
     ]
     return [_section("Columns that give the label away:", lines)]
 

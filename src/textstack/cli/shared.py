@@ -38,6 +38,9 @@ Category = Annotated[list[str] | None, option("COL", "Treat as a category.")]
 Number = Annotated[list[str] | None, option("COL", "Treat as a number.")]
 Date = Annotated[list[str] | None, option("COL", "Treat as a date.")]
 Ignore = Annotated[list[str] | None, option("COL", "Leave out.")]
+Use = Annotated[
+    list[str] | None, option("COL", "Learn from this column, and from none that is not named so.")
+]
 Folds = Annotated[int | None, option("N", "The number of folds. Default: 5.")]
 Group = Annotated[str | None, option("COL", "Keep rows with the same value in one fold.")]
 Seed = Annotated[int | None, option("N", "Default: 0.")]

@@ -44,6 +44,7 @@ def train(
     number: shared.Number = None,
     date: shared.Date = None,
     ignore: shared.Ignore = None,
+    use: shared.Use = None,
     id: Annotated[str | None, option("COL", "The id to write beside predictions.")] = None,
     folds: shared.Folds = None,
     repeats: Annotated[int | None, option("N", "Validate on N random splits instead.")] = None,

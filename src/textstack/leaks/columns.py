@@ -1,136 +1,81 @@
-"""Columns that leak the label: alone, they predict it almost without error."""
+"""Run every check for columns that are known only after the label. See docs/leaks.md."""
 
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from textstack.schema.columns import Schema
+from textstack.base.blas import one_blas_thread
+from textstack.leaks.evidence import Giveaway, quoted
+from textstack.leaks.fill import by_fill
+from textstack.leaks.sample import Sample, Suspect
+from textstack.leaks.texts import beside_the_fullest, by_words
+from textstack.leaks.together import by_pairs, by_sums
+from textstack.leaks.values import by_class, by_label
+from textstack.leaks.votes import by_votes
+from textstack.schema.columns import FEATURE_ROLES, Schema
 from textstack.tasks.protocol import Task
-
-LEAK = 0.9
-"""The share of the errors of always guessing the commonest class that a column alone must remove."""
-_MOST_ROWS = 20_000
-"""The sample on which a column is judged. More rows are surer for rare classes, and slower."""
-_SCREEN_ROWS = 1_000
-"""A first look at this many rows clears most columns of a large table cheaply."""
-_SCREEN_ERRORS = 30
-"""That look clears none unless guessing makes this many errors there: a share of fewer is too noisy."""
-_FEW_VALUES = 30
-"""From this many values on, rows may seldom share one, so numbers and dates are judged by neighbours."""
-_LEAST_EVIDENCE = 10
-"""Under this many nats of label information, as in 14 balanced rows, a perfect match could be luck."""
 
 
 @dataclass(frozen=True)
 class Leak:
     column: str
     figure: float
-    """The share of the commonest-class guess's errors that the column removes, on rows left out."""
+    """The share of a constant guess's errors that it removes, or of a class's rows that it gives away."""
+    finding: str
+    """A sentence without its full stop. Columns that leak together share it, and the message."""
     message: str
 
 
-class _Contingency(NamedTuple):
-    """The cells of a table of values against classes that have any row."""
-
-    value: np.ndarray
-    """Each cell's value."""
-    size: np.ndarray
-    """Each cell's number of rows."""
-    cell_of_row: np.ndarray
-    largest: np.ndarray
-    """For each value, the size of its largest cell."""
-
-
-def find_leaks(prepared: pl.DataFrame, schema: Schema, task: Task, labels: np.ndarray) -> list[Leak]:
-    """The columns, other than texts and those whose role the user gave, that all but determine the label."""
-    suspects = [c for c in schema.columns if c.role in ("category", "number", "date") and not c.chosen]
-    if not suspects:
+def find_leaks(
+    prepared: pl.DataFrame, schema: Schema, task: Task, labels: np.ndarray, kept: Collection[str] = ()
+) -> list[Leak]:
+    """The feature columns, other than those to be `kept`, that give away the label or a class."""
+    columns = [column for column in schema.columns if column.role in FEATURE_ROLES]
+    judged = [column for column in columns if column.name not in kept]
+    if not judged or schema.features == schema.named("text")[:1]:
         return []
-    rows = np.random.default_rng(0).permutation(len(labels))[:_MOST_ROWS]
-    classes = task.codes(labels[rows]).astype(np.int64)
-    screen = len(rows) > 2 * _SCREEN_ROWS
-    texts = None
-    found = []
-    for column in suspects:
-        values = prepared.get_column(column.name).alias("")
-        if screen and _plainly_harmless(values[rows[:_SCREEN_ROWS]], classes[:_SCREEN_ROWS]):
-            continue
-        codes = _codes(values[rows])
-        many = codes.max(initial=0) >= _FEW_VALUES
-        guess = _by_neighbour if many and column.role != "category" else _by_value
-        figure, accuracy = _lambda_and_accuracy(guess(codes, classes), classes)
-        if figure >= LEAK and many and schema.named("text"):
-            # Copies of a row share its label and its every value, which says nothing about new rows.
-            if texts is None:
-                texts = _text_hashes(prepared, schema, rows)
-            first = pl.DataFrame({"text": texts, "value": codes}).hash_rows().is_first_distinct().to_numpy()
-            figure, accuracy = _lambda_and_accuracy(guess(codes[first], classes[first]), classes[first])
-        if figure >= LEAK:
-            message = (
-                f'The column "{column.name}" alone gives the label "{task.label}" of {accuracy:.1%} of '
-                "held-out rows, so it is left out. If it is known before the label is, keep it with "
-                f'--{column.role} "{column.name}".'
-            )
-            found.append(Leak(column.name, figure, message))
-    return found
+    sample = Sample(prepared, columns, task, labels)
+    found: dict[str, Giveaway] = {}
+
+    def note(giveaways: Iterable[Giveaway]) -> bool:
+        before = len(found)
+        for giveaway in giveaways:
+            for name in giveaway.columns:
+                found.setdefault(name, giveaway)
+        return len(found) > before
+
+    def left(suspects: list[Suspect]) -> list[Suspect]:
+        return [suspect for suspect in suspects if suspect.name not in found and suspect.name not in kept]
+
+    texts = [suspect for suspect in sample.columns if suspect.role == "text"]
+    others = left([suspect for suspect in sample.columns if suspect.role != "text"])
+    with one_blas_thread():
+        # Votes come first, because once one of their columns is gone the others no longer show the winner.
+        note(by_votes(sample, others))
+        note(by_label(sample, left(others)))
+        note(by_fill(sample, left(others + beside_the_fullest(texts))))
+        note(by_class(sample, left(others)))
+        note(by_pairs(sample, left(others)))
+        while note(by_sums(sample, left(others))):
+            pass
+        note(by_words(sample, [text for text in texts if text.name not in found], left(texts)))
+    return [_leak(column.name, found[column.name], schema) for column in columns if column.name in found]
 
 
-def _text_hashes(prepared: pl.DataFrame, schema: Schema, rows: np.ndarray) -> pl.Series:
-    texts = [prepared.get_column(name)[rows] for name in schema.named("text")]
-    return pl.DataFrame({str(position): text for position, text in enumerate(texts)}).hash_rows()
+def _leak(name: str, giveaway: Giveaway, schema: Schema) -> Leak:
+    names = [column for column in schema.features if column in giveaway.columns]
+    noun, they_are, them = ("column", "it is", "it") if len(names) == 1 else ("columns", "they are", "them")
+    finding = f"The {noun} {quoted(names)} {giveaway.how}"
+    message = (
+        f"{finding}, so {they_are} left out. If {they_are} known before the label is, keep {them} with "
+        f"{keeping(names, schema)}."
+    )
+    return Leak(name, giveaway.figure, finding, message)
 
 
-def _codes(column: pl.Series) -> np.ndarray:
-    """Each value's rank among the distinct values, with 0 for a missing one."""
-    return column.rank("dense").fill_null(0).to_numpy().astype(np.int64)
-
-
-def _plainly_harmless(values: pl.Series, classes: np.ndarray) -> bool:
-    """Whether, even fitted to these very rows, a class for each value gets many of them wrong."""
-    baseline_errors = len(classes) - np.bincount(classes).max()
-    if baseline_errors < _SCREEN_ERRORS:
-        return False
-    errors = len(classes) - _contingency(_codes(values), classes).largest.sum()
-    return errors > baseline_errors / 2
-
-
-def _contingency(codes: np.ndarray, classes: np.ndarray) -> _Contingency:
-    width = classes.max(initial=0) + 1
-    cells, cell_of_row, size = np.unique(codes * width + classes, return_inverse=True, return_counts=True)
-    value = cells // width
-    largest = np.zeros(codes.max(initial=0) + 1, np.int64)
-    np.maximum.at(largest, value, size)
-    return _Contingency(value, size, cell_of_row, largest)
-
-
-def _by_value(codes: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """For each row, whether its class is the commonest among the other rows with its value."""
-    # Values that occur once are pooled: a remark that only one class ever has leaks that class.
-    codes = np.where(np.bincount(codes)[codes] == 1, codes.max(initial=0) + 1, codes)
-    table = _contingency(codes, classes)
-    largest = table.largest[table.value]
-    # With the row itself left out, its class must still be ahead of every other.
-    near_the_top = np.bincount(table.value, table.size >= largest - 1, len(table.largest))
-    wins = (table.size == largest) & (near_the_top[table.value] == 1) & (table.size > 1)
-    return wins[table.cell_of_row]
-
-
-def _by_neighbour(codes: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """For each row in order of value, whether the two rows before it or the two after it have its class."""
-    ordered = classes[np.argsort(codes, kind="stable")]
-    padded = np.pad(ordered, 2, mode="reflect")
-    before = (padded[:-4] == ordered) & (padded[1:-3] == ordered)
-    after = (padded[3:-1] == ordered) & (padded[4:] == ordered)
-    return before | after
-
-
-def _lambda_and_accuracy(right: np.ndarray, classes: np.ndarray) -> tuple[float, float]:
-    """Goodman and Kruskal's lambda for these guesses, and their accuracy."""
-    counts = np.bincount(classes)
-    counts = counts[counts > 0]
-    information = -(counts * np.log(counts / max(1, len(classes)))).sum()
-    if information < _LEAST_EVIDENCE:
-        return 0.0, 0.0
-    return float((right.sum() - counts.max()) / (len(classes) - counts.max())), float(right.mean())
+def keeping(names: list[str], schema: Schema) -> str:
+    """The options that keep these columns."""
+    roles = schema.roles
+    return " ".join(f'--{roles[name]} "{name}"' for name in names)
