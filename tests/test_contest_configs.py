@@ -22,9 +22,8 @@ def train_shrunk(command, name):
     columns = {"content": "text", "level_4": "reply", "level_1": "shop", "level_2": "shop", "level_3": "shop"}
     table = job.features.frame.select(**columns, label=pl.Series(job.labels))
     # The texts of a pair share words.
-    table.with_columns(level_4=pl.col("level_4") + " " + pl.col("content").str.tail(13)).write_csv(
-        "train.csv"
-    )
+    table = table.with_columns(level_4=pl.col("level_4") + " " + pl.col("content").str.tail(13))
+    (table if name.startswith("hazard") else table.select("content", "label")).write_csv("train.csv")
     config = tomllib.loads((EXAMPLES / name).read_text())
     config |= {"tune": 1, "folds": 2} if "tune" in config else {"repeats": 1}
     for member in (member for member in config["members"] if isinstance(member, dict)):

@@ -74,7 +74,9 @@ def regulars(seed, loyalty, column="buyer"):
     """90 customers, each with a label that a share `loyalty` of their rows have. The texts say nothing."""
     random = np.random.default_rng(seed)
     customers = np.repeat(np.arange(90), 5)
-    labels = np.where(random.random(450) < loyalty, random.permutation(90)[customers] % 2, random.integers(2, size=450))
+    labels = np.where(
+        random.random(450) < loyalty, random.permutation(90)[customers] % 2, random.integers(2, size=450)
+    )
     return pl.DataFrame({column: [f"B{n}" for n in customers], "text": babble(random, 450), "label": labels})
 
 

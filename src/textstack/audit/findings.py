@@ -7,7 +7,7 @@ import polars as pl
 
 from textstack.audit.comparison import Drift, compare
 from textstack.audit.label_issues import LabelIssues, find_label_issues
-from textstack.audit.repeats import Conflicts, conflicts, first_rows
+from textstack.audit.repeats import Conflicts, conflicts
 from textstack.audit.spelling import Misspelling, misspellings
 from textstack.base.options import Options
 from textstack.base.progress import Deadline, Reporter
@@ -16,9 +16,11 @@ from textstack.features.store import Features
 from textstack.leaks.columns import Leak, find_leaks
 from textstack.schema.columns import Column, Schema
 from textstack.schema.frames import lined_up
-from textstack.training.dataset import Dataset, make_dataset, read_further, read_labelled
+from textstack.training.dataset import Dataset, make_dataset
+from textstack.training.inputs import read_further, read_labelled
 from textstack.training.run import Run
 from textstack.training.train import train
+from textstack.validation.groups import first_equal
 from textstack.validation.near import near_repeats
 from textstack.validation.repeats import text_fingerprints
 
@@ -91,7 +93,7 @@ def _copies(
     frame = dataset.prepared if test is None else dataset.prepared.vstack(test)
     features = Features(frame, dataset.layout, workers)
     fingerprints = text_fingerprints(features)
-    first, every = first_rows(fingerprints), np.arange(len(fingerprints))
+    first, every = first_equal(fingerprints), np.arange(len(fingerprints))
     distinct = np.flatnonzero((first == every) & (fingerprints != 0))
     near, near_similarity = near_repeats(features, distinct, count)
     identical = first < np.minimum(every, count)

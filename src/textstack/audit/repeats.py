@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from textstack.tasks.protocol import Task
+from textstack.validation.groups import first_equal
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,12 +23,6 @@ class Conflicts:
         return len(np.unique(self.first))
 
 
-def first_rows(fingerprints: np.ndarray) -> np.ndarray:
-    """For each row, the first row with its text. An empty text repeats nothing."""
-    _, first, groups = np.unique(fingerprints, return_index=True, return_inverse=True)
-    return np.where(fingerprints == 0, np.arange(len(fingerprints)), first[groups])
-
-
 def repeated(fingerprints: np.ndarray) -> np.ndarray:
     """Bool `[rows]`: another row has the same text."""
     return pl.Series(fingerprints).is_duplicated().to_numpy() & (fingerprints != 0)
@@ -37,7 +32,7 @@ def conflicts(task: Task, fingerprints: np.ndarray, labels: np.ndarray) -> Confl
     rows = np.flatnonzero(repeated(fingerprints))
     if not len(rows):
         return Conflicts(rows, rows, 0)
-    first, classes = first_rows(fingerprints[rows]), task.codes(labels[rows])
+    first, classes = first_equal(fingerprints[rows]), task.codes(labels[rows])
     width = int(classes.max()) + 1
     pairs, votes = np.unique(first * width + classes, return_counts=True)
     most = np.zeros(len(rows), np.int64)

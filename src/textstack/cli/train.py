@@ -76,4 +76,4 @@ def train(
 
     from textstack.cli.training import run_training
 
-    run_training(options, started, as_json)
+    run_training(options, started, as_json, config)

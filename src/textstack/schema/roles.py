@@ -135,7 +135,7 @@ def infer_schema(
         ):
             if name in chosen:
                 raise TextstackError(
-                    f'The column "{name}" is {missing}. Add it there, or drop --{role} "{name}".'
+                    f'The column "{name}" is {missing}. Add it there, or do not name it as a feature.'
                 )
             if role == "text":
                 lost_texts.append(f'"{name}" is {missing}')

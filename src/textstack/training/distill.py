@@ -14,7 +14,8 @@ from textstack.members.linear.scorer import LinearScorer, merged
 from textstack.members.linear.svm import Linear
 from textstack.members.protocol import FitResult, Job, Member
 from textstack.tasks.protocol import Decision
-from textstack.training.dataset import Dataset, read_further
+from textstack.training.dataset import Dataset
+from textstack.training.inputs import read_further
 from textstack.training.presets import linear_members
 from textstack.training.recipe import Recipe, inner_job
 from textstack.validation.repeats import text_fingerprints

@@ -24,7 +24,8 @@ from textstack.io.write import write_table
 from textstack.model.format.folder import MODEL_FILES, check_destination
 from textstack.model.predictions import Predictor, Wanted, probability_columns, table
 from textstack.schema.frames import distinct_names
-from textstack.training.dataset import Dataset, make_dataset, read_further, read_labelled
+from textstack.training.dataset import Dataset, make_dataset
+from textstack.training.inputs import read_further, read_labelled
 from textstack.training.run import CONFIG, LOG, OUT_OF_FOLD, Run, despite_faults
 from textstack.training.train import train
 from textstack.training.warm import import_libraries
