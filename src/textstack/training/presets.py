@@ -44,9 +44,9 @@ def linear_members(layout: Layout, task: Task) -> list[str]:
     return names
 
 
-def _reading_only(texts: tuple[str, ...]) -> dict[str, Any]:
+def _reading_only(texts: tuple[str, ...], kind: str = "chars-nb") -> dict[str, Any]:
     """A member that does without the other texts."""
-    return {"name": f"chars-nb:{'+'.join(texts)}", "kind": "chars-nb", "columns": list(texts), "parts": []}
+    return {"name": f"{kind}:{'+'.join(texts)}", "kind": kind, "columns": list(texts), "parts": []}
 
 
 def _with_rare_ngrams(member: str | dict[str, Any]) -> str | dict[str, Any]:
@@ -101,8 +101,9 @@ def preset_members(options: Options, features: Features, task: Task) -> list[Any
             names.append("sequence")
         names += _trees(features, task)
     main = features.learn(main_texts)
-    if len(main) < len(layout.texts) and (fallback := _reading_only(main)) not in names:
-        names.append(fallback)
+    if len(main) < len(layout.texts) and _reading_only(main) not in names:
+        # A fallback needs it. Words cost a fifth of what characters do.
+        names.append(_reading_only(main, "words-nb"))
     if len(features) < _FEW_ROWS:
         names = [_with_rare_ngrams(name) for name in names]
     if layout.texts and (options.preset in ("deep", "best") or options.encoder):
