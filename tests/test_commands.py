@@ -221,7 +221,7 @@ def test_like_is_not_misled_by_a_label_and_an_id_named_like_probabilities(comman
     made_up.reviews(100).rename({"label": "p_red", "id": "p_green"}).write_csv("train.csv")
     pl.DataFrame({"p_green": [7, 3], "text": ["ba crimson ko", "mi olive su"]}).write_csv("new.csv")
     pl.DataFrame({"p_green": [3, 7], "score": 0.5}).write_csv("sample.csv")
-    command("train", "train.csv", *QUICK, "--label", "p_red", "--id", "p_green", "--out", "model")
+    command("train", "train.csv", "--preset", "fast", "--label", "p_red", "--id", "p_green", "--out", "model")
     written = pl.read_csv(io.StringIO(command("predict", "model", "new.csv", "--like", "sample.csv").stdout))
     assert written["p_green"].to_list() == [3, 7]
     assert written["score"][0] < 0.5 < written["score"][1]

@@ -96,7 +96,7 @@ def test_a_leak_is_found_beside_a_few_stock_texts(random):
     labels = random.choice(NAMES[:3], 300)
     texts = [f"the same few words, in form {form}" for form in random.integers(8, size=300)]
     frame = pl.DataFrame({"body": texts, "why": only(labels == "red", random.choice(["a", "b", "c"], 300))})
-    assert list(leaks(frame, labels)) == ["why"]
+    assert list(leaks(frame, labels, task="multiclass")) == ["why"]
 
 
 @pytest.mark.parametrize("blank", [None, "0", "N/A", "-", "false", "-1"])
@@ -144,7 +144,7 @@ def test_among_many_classes_luck_is_no_leak(random):
     labels = random.integers(77, size=1500)
     gaps = {f"g{n}": only(random.random(1500) < 0.05 * n, random.integers(1, 9, 1500)) for n in range(1, 20)}
     frame = table(1500, why=only(labels < 2, random.integers(1, 9, 1500)), **gaps)
-    assert list(leaks(frame, labels)) == ["why"]
+    assert list(leaks(frame, labels, task="multiclass")) == ["why"]
 
 
 def test_a_value_that_gives_one_class_is_found(random):

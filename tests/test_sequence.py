@@ -118,7 +118,7 @@ def test_a_training_step_follows_the_gradient_of_the_log_loss(softmax, truth, dr
     by_unit = lane_copy(filters.T)
     learner = Learner(
         truth=np.array([truth], np.uint8),
-        softmax=softmax,
+        link=int(softmax),
         weights=lane_copy(weights),
         bias=bias.astype(np.float32),
         squares=np.ones(width, np.float32),

@@ -32,6 +32,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     def __init__(
         self,
         *,
+        task: str | None = None,
         metric: str | None = None,
         preset: str = "standard",
         time_limit: float | None = None,
@@ -42,6 +43,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         distill: str | None = None,
         positive: Any = None,
         label_separator: str | None = None,
+        empty: str | None = None,
         text: Any = None,
         category: Any = None,
         number: Any = None,
@@ -49,6 +51,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         ignore: Any = None,
         use: Any = None,
         id: str | None = None,
+        pair: Any = None,
+        weight: str | None = None,
         folds: int = 5,
         repeats: int | None = None,
         holdout: float | None = None,
@@ -84,7 +88,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             frame = pl.DataFrame([*frame.get_columns(), as_labels(groups).alias(values["group"])])
         options = Options.of(values | {"label": label.name})
         with workers_for(options.threads, options.cluster, reporter) as workers:
-            dataset = make_dataset(frame, label, options, reporter)
+            dataset = make_dataset(frame, label, options, reporter, classes_only=True)
             self.run_ = train(dataset, options, reporter, workers, deadline)
         warn_of_findings(self.run_, None, reporter)
         self.model_ = self.run_.model

@@ -120,6 +120,6 @@ def _other_leaks(dataset: Dataset) -> list[Leak]:
         return []
     values = [column.read(dataset.column(column.name)).alias(column.name) for column in unused]
     prepared = pl.DataFrame([*dataset.prepared.get_columns(), *values])
-    found = find_leaks(prepared, Schema((*used, *unused)), dataset.task, dataset.labels)
+    found = find_leaks(prepared, Schema((*used, *unused)), *dataset.task.as_classes(dataset.labels))
     judged = {column.name for column in used if not column.chosen}
     return [leak for leak in found if leak.column not in judged]

@@ -9,7 +9,8 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from textstack.base.errors import TextstackError, unknown
 
-Metric = Literal["auc", "f1", "macro-f1", "accuracy", "logloss"]
+Metric = Literal["auc", "f1", "macro-f1", "accuracy", "logloss", "qwk", "rmse", "mae", "spearman"]
+Kind = Literal["binary", "multiclass", "multilabel", "ordinal", "regression"]
 Preset = Literal["fast", "standard", "deep", "best"]
 
 _SEED_LIMIT = 1 << 30
@@ -20,8 +21,8 @@ _SEED_LIMIT = 1 << 30
 class Options:
     """See docs/options.md."""
 
-    data: str | None = None
-    label: str | None = None
+    data: tuple[str, ...] = ()
+    label: tuple[str, ...] = ()
     out: str | None = None
     test: str | None = None
     like: str | None = None
@@ -41,9 +42,14 @@ class Options:
     use: tuple[str, ...] = ()
     id: str | None = None
 
+    pair: tuple[str, ...] = ()
+    weight: str | None = None
+
+    task: Kind | None = None
     metric: Metric | None = None
     positive: str | None = None
     label_separator: str | None = None
+    empty: Literal["none", "unlabelled"] | None = None
 
     folds: int = 5
     repeats: int | None = None
@@ -99,6 +105,8 @@ class Options:
         values = {
             f.name: getattr(self, f.name) for f in fields(self) if f.name not in ("out", "threads", "cluster")
         }
+        for name in ("data", "label"):
+            values[name] = values[name][0] if len(values[name]) == 1 else values[name]
         values["members"] = [m if isinstance(m, str | dict) else type(m).__name__ for m in self.members]
         return tomli_w.dumps({_key(name): _plain(value) for name, value in values.items() if _is_set(value)})
 

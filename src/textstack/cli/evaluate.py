@@ -24,7 +24,7 @@ def evaluate(
     from textstack.schema.frames import find_column
 
     display, loaded = Display(), load(model)
-    name = label or loaded.task.label
+    name = label[0] if label else loaded.task.label
     reading = ReadOptions.from_flags(no_header, encoding, separator, no_quotes, sheet)
     frame = read_table(data, reading, [name, *loaded.schema.features], display)
     labels = frame.get_column(find_column(name, frame.columns, data))

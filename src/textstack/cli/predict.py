@@ -34,6 +34,9 @@ def predict(
     min_recall: Annotated[
         float | None, option("R", "Use the threshold with the best precision at R.")
     ] = None,
+    interval: Annotated[
+        float | None, option("SHARE", "For a regression, add the bounds that hold this share of true values.")
+    ] = None,
     no_header: shared.NoHeader = False,
     encoding: shared.Encoding = None,
     separator: shared.Separator = None,
@@ -65,6 +68,7 @@ def predict(
         confidence=confidence,
         top=top,
         abstain=abstain,
+        interval=interval,
         rule=Rule(threshold, min_precision, min_recall),
     )
     predictor = Predictor(loaded, wanted, "standard input" if data == "-" else data)
@@ -80,7 +84,8 @@ def predict(
         [loaded.classes[c], int(counts[c]), float(counts[c] / max(rows, 1)), float(loaded.shares[c])]
         for c in shown
     ]
-    display.note(table_lines(["class", "rows", "share", "in training"], lines))
+    if lines:
+        display.note(table_lines(["class", "rows", "share", "in training"], lines))
     if least := predictor.least_confidences[0]:
         display.note(f"Rows with a confidence below {least:g} have no label.")
     display.note(f"Predicted {rows:,} rows" + (f" into {out}." if out else "."))

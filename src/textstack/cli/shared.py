@@ -19,7 +19,13 @@ Data = Annotated[
     str, typer.Argument(metavar="DATA", help="A table, a folder of Parquet files, or - for standard input.")
 ]
 AsJson = Annotated[bool, flag("--json", "Print one JSON object on standard output.")]
-Label = Annotated[str | None, option("COL", "The column to predict.")]
+Label = Annotated[
+    list[str] | None, option("COL", "The column to predict. Several make one multi-label target.")
+]
+Kind = Annotated[
+    str | None, option("KIND", "binary, multiclass, multilabel, ordinal or regression. Default: found.")
+]
+Empty = Annotated[str | None, option("none|unlabelled", "What an empty multi-label cell means.")]
 LabelSeparator = Annotated[str | None, option("CHAR", "What joins the labels of a multi-label cell.")]
 MemberName = Annotated[str | None, option("NAME", "Use one member or combiner instead of the stack.")]
 Threads = Annotated[

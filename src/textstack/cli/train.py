@@ -12,8 +12,8 @@ from textstack.cli.shared import flag, option
 
 def train(
     data: Annotated[
-        str | None,
-        typer.Argument(metavar="DATA", help="CSV, TSV, Excel, Parquet or JSON Lines.", show_default=False),
+        list[str] | None,
+        typer.Argument(metavar="DATA...", help="One or more labelled tables.", show_default=False),
     ] = None,
     label: shared.Label = None,
     out: Annotated[str | None, option("MODEL", "The model folder. Default: a new one.")] = None,
@@ -27,9 +27,13 @@ def train(
     config: Annotated[
         Path | None, option("FILE.toml", "Read options from here. Those given here win.")
     ] = None,
-    metric: Annotated[str | None, option("NAME", "auc, f1, macro-f1, accuracy or logloss.")] = None,
+    task: shared.Kind = None,
+    metric: Annotated[
+        str | None, option("NAME", "auc, f1, macro-f1, accuracy, logloss; qwk; rmse, mae or spearman.")
+    ] = None,
     positive: Annotated[str | None, option("CLASS", "The class that F1 and thresholds are about.")] = None,
     label_separator: shared.LabelSeparator = None,
+    empty: shared.Empty = None,
     preset: Annotated[str | None, option("NAME", "fast, standard (the default), deep or best.")] = None,
     time_limit: Annotated[float | None, option("SECONDS", "End with the best model so far by then.")] = None,
     members: Annotated[str | None, option("A,B", "These members instead of the preset's.")] = None,
@@ -46,6 +50,10 @@ def train(
     ignore: shared.Ignore = None,
     use: shared.Use = None,
     id: Annotated[str | None, option("COL", "The id to write beside predictions.")] = None,
+    pair: Annotated[
+        list[str] | None, option("A,B[:ordered]", "Compare these two texts: in either order, or as ordered.")
+    ] = None,
+    weight: Annotated[str | None, option("COL", "How much each row counts.")] = None,
     folds: shared.Folds = None,
     repeats: Annotated[int | None, option("N", "Validate on N random splits instead.")] = None,
     holdout: Annotated[float | None, option("SHARE", "The share that such a split holds out.")] = None,
@@ -62,9 +70,11 @@ def train(
     cluster: shared.Cluster = None,
     no_report: Annotated[bool, flag("--no-report", "Do not write report.html.")] = False,
 ) -> None:
-    """Train and score a classifier, and write its folder."""
+    """Train and score a model, and write its folder."""
     given: dict[str, Any] = {
-        name: value for name, value in dict(locals()).items() if value is not None and value is not False
+        name: value
+        for name, value in dict(locals()).items()
+        if value not in (None, [], ()) and value is not False
     }
     started = time.time()
     from textstack.base.options import Options, read_config

@@ -68,7 +68,7 @@ def _record(saved: Saved) -> None:
     precision, recall, f1 = model.task.overall(run.counts)
     record_run(
         model=saved.folder,
-        data=Path(str(run.options.data)),
+        data=Path(run.options.data[0]),
         preset=run.options.preset,
         members=list(model.scorers),
         metric=model.metric,

@@ -23,7 +23,7 @@ class Fold:
 @dataclass(frozen=True, eq=False)
 class TrainingPlan:
     truth: np.ndarray
-    """uint8 `[rows, width]`"""
+    """`[rows, width]`"""
     link: Link
     folds: list[Fold]
     epochs: int

@@ -40,8 +40,8 @@ class Rule:
             raise TextstackError("Give only one of --threshold, --min-precision and --min-recall.")
         if not isinstance(tuned, ThresholdDecision):
             raise TextstackError(
-                f"A threshold needs a binary or multi-label model, and this one has "
-                f"{len(tuned.task.classes)} classes. To answer only where it is sure, use --abstain."
+                f"A threshold needs a binary or multi-label model, and this one is {tuned.task.kind}. "
+                "To answer only where it is sure of a class, use --abstain."
             )
         if self.threshold is not None:
             if not 0 <= self.threshold <= 1:

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from textstack.base.stored import Stored, require
+from textstack.base.stored import Stored
 from textstack.features.store import Layout
 from textstack.model.profile import Profile, is_empty
 from textstack.stacking.head import Head
-from textstack.tasks.sweep import Sweep
+from textstack.tasks.sweep import Sweep, check_sweeps
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,8 +26,7 @@ class Fallback(Stored):
     confidences: Sweep
 
     def check(self) -> None:
-        require(len(self.sweep.names) == self.head.decision.task.width, "a sweep for each score")
-        require(len(self.confidences.names) == 1, "one sweep of confidences")
+        check_sweeps(self.head.decision.task, self.sweep, self.confidences)
 
     def describe(self) -> dict[str, Any]:
         return {"columns": list(self.columns), "score": self.score, "decision": self.head.decision.describe()}

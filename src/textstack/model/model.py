@@ -27,7 +27,7 @@ from textstack.schema.columns import FEATURE_ROLES, Schema
 from textstack.schema.frames import as_frame, as_labels, find_column
 from textstack.stacking.head import STACK, Head
 from textstack.tasks.protocol import Decision, Task
-from textstack.tasks.sweep import Sweep
+from textstack.tasks.sweep import Sweep, check_sweeps
 
 _BATCH_BYTES = 4_000_000
 """Texts are scored this much at a time, so that memory does not grow with the table."""
@@ -68,8 +68,7 @@ class Model(Stored):
         require(STACK in self.heads, "a head for the stack")
         require({"cv_score", "members"} <= self.facts.keys(), "the scores of training")
         require_array("shares", self.shares, np.floating, len(task.classes))
-        require(len(self.sweep.names) == task.width, "a sweep for each score")
-        require(len(self.confidences.names) == 1, "one sweep of confidences")
+        check_sweeps(task, self.sweep, self.confidences)
         for scorer in self.scorers.values():
             scorer.check_reads(())
         self.profile.check_use(layout)
@@ -92,7 +91,8 @@ class Model(Stored):
         score = (
             "no score" if self.facts["cv_score"] is None else f"{self.metric} {self.facts['cv_score']:.4f}"
         )
-        return f"<textstack.Model of {self.task.label!r}: {len(self.classes)} classes, {score}>"
+        size = f"{len(self.classes)} classes" if self.classes else "a number"
+        return f"<textstack.Model of {self.task.label!r}: {size}, {score}>"
 
     @property
     def classes(self) -> list[str]:
@@ -111,11 +111,23 @@ class Model(Stored):
 
     def predict_proba(self, X: Any, member: str | None = None) -> np.ndarray:
         """float64 `[rows, classes]`. Rows sum to 1, except for multi-label."""
+        self.require_classes("predict_proba")
         return self.task.per_class(self.answer_table(X, member).probabilities)
 
     def predict(self, X: Any, member: str | None = None, **rule: float | None) -> np.ndarray:
         """Each row's label or labels, in the form that they had in training. `rule` is as for `Rule`."""
         return self.task.decode_array(self.answer_table(X, member, Rule(**rule)).predicted)
+
+    def predict_interval(self, X: Any, coverage: float = 0.9, member: str | None = None) -> np.ndarray:
+        """For a regression, float64 `[rows, 2]`: bounds within which this share of the true numbers lie."""
+        return self.intervals(self.answer_table(X, member), coverage, member)
+
+    def intervals(self, answers: Answers, coverage: float, member: str | None = None) -> np.ndarray:
+        bounds = self.head(member).decision.interval(answers.probabilities, coverage)
+        for number in np.unique(answers.heads[answers.heads > 0]).tolist():
+            rows = answers.heads == number
+            bounds[rows] = self.numbered_head(number).decision.interval(answers.probabilities[rows], coverage)
+        return bounds
 
     def evaluate(self, X: Any, y: Any = None, member: str | None = None) -> dict[str, Any]:
         """Scores on labelled rows. Without `y`, the label is the column of `X` that has its training name."""
@@ -152,6 +164,13 @@ class Model(Stored):
             "fallbacks": [fallback.describe() for fallback in self.fallbacks],
             **self.facts,
         }
+
+    def require_classes(self, what: str) -> None:
+        if not self.task.classes:
+            raise TextstackError(
+                f"{what} needs a model of classes, and this one predicts a number. For the range in which "
+                "that lies, use --interval 0.9, or predict_interval in Python."
+            )
 
     def head(self, member: str | None = None) -> Head:
         if (member or STACK) not in self.heads:

@@ -28,6 +28,7 @@ class Wanted:
     top: int = 0
     abstain: float | None = None
     rule: Rule = TUNED
+    interval: float | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +43,19 @@ class Predictor:
         if self.wanted.top < 0:
             raise TextstackError(f"--top is a number of classes, not {self.wanted.top}.")
         self.model.decisions(self.wanted.member, self.wanted.rule)
+        wanted = self.wanted
+        by_class = {
+            "--proba": wanted.proba,
+            "--top": wanted.top,
+            "--confidence": wanted.confidence,
+            "--abstain": wanted.abstain is not None,
+        }
+        for option in filter(by_class.get, by_class):
+            self.model.require_classes(option)
+        if wanted.interval is not None:
+            self.model.head(wanted.member).decision.interval(
+                np.zeros((0, self.model.task.width)), wanted.interval
+            )
         _ = self.least_confidences
 
     @cached_property
@@ -75,28 +89,29 @@ class Predictor:
             model.prepare(frame, self.where, reporter), wanted.member, wanted.rule, workers
         )
         probabilities, predicted = answers.probabilities, answers.predicted
-        sure = task.confidence(predicted, probabilities)
-        answered = sure >= self.least_confidences[answers.heads]
-        labels = task.decode(predicted)
-        columns = [labels if answered.all() else labels.alias("").scatter(np.flatnonzero(~answered), None)]
-        columns[0] = columns[0].alias(task.label)
+        columns, answered = [task.decode(predicted)], np.ones(len(predicted), bool)
         if wanted.confidence or wanted.abstain is not None:
-            columns.append(pl.Series("confidence", sure))
+            sure = task.confidence(predicted, probabilities)
+            answered = sure >= self.least_confidences[answers.heads]
+            labels = columns[0].alias("")
+            if not answered.all():
+                labels = labels.scatter(np.flatnonzero(~answered), None)
+            columns = [labels.alias(task.label), pl.Series("confidence", sure)]
+        if wanted.interval is not None:
+            low, high = model.intervals(answers, wanted.interval, wanted.member).T
+            columns += [pl.Series("low", low), pl.Series("high", high)]
         if wanted.top:
             columns += _top(task, task.per_class(probabilities), wanted.top)
         if wanted.proba:
             columns += probability_columns(task, probabilities)
         ids = model.schema.ids(frame)
         given = frame.get_columns() if wanted.keep else [] if ids is None else [ids]
-        counts = task.per_class(task.truth(predicted[answered])).sum(axis=0, dtype=np.int64)
+        counts = task.class_counts(predicted[answered])
         return table(given, columns), counts, model.surprises(frame, answers)
 
 
 def probability_columns(task: Task, probabilities: np.ndarray, prefix: str = "") -> list[pl.Series]:
-    by_class = task.per_class(probabilities).T
-    return [
-        pl.Series(f"{prefix}p_{name}", values) for name, values in zip(task.classes, by_class, strict=True)
-    ]
+    return [pl.Series(prefix + name, values) for name, values in task.output_columns(probabilities).items()]
 
 
 def table(given: list[pl.Series], made: list[pl.Series]) -> pl.DataFrame:

@@ -7,13 +7,6 @@ import numpy as np
 from textstack.tasks.metrics import Counts
 from textstack.training.run import Run
 
-METRIC_NAMES = {
-    "auc": "AUC",
-    "f1": "F1",
-    "macro-f1": "macro-F1",
-    "accuracy": "accuracy",
-    "logloss": "log loss",
-}
 MOST_ENTRIES = 200_000
 MOST_CELLS = 8_000_000
 """Past either, AUC and log loss are scored on a sample, which trades a little noise for time and memory."""

@@ -13,8 +13,9 @@ import jinja2
 from textstack.base.blas import one_blas_thread
 from textstack.base.cache import cache_folder
 from textstack.report import figures, slices
-from textstack.report.out_of_fold import METRIC_NAMES, OutOfFold
+from textstack.report.out_of_fold import OutOfFold
 from textstack.report.phrases import telling_phrases
+from textstack.tasks.metrics import METRICS
 from textstack.training.run import Run
 
 _HERE = Path(__file__).parent
@@ -27,8 +28,8 @@ def render(run: Run) -> str:
         run=run,
         facts=model.facts,
         task=model.task,
-        metric=METRIC_NAMES[model.metric],
-        source=PurePath(run.options.data or "").name,
+        metric=METRICS[model.metric].title,
+        source=", ".join(PurePath(path).name for path in run.options.data),
         verdict=run.scores.verdict,
         # The rows that leave the score undefined would make every other figure mislead.
         **({} if run.scores.verdict is None else _figures(OutOfFold(run))),

@@ -9,6 +9,7 @@ from textstack.base.stored import require
 from textstack.features.store import Features, Layout
 from textstack.members.linear.blend import LinearStacker
 from textstack.members.protocol import FitResult, Job, Member, Scorer
+from textstack.tasks.kinds import EVERY_KIND
 from textstack.tasks.links import Link
 from textstack.tasks.protocol import Task
 
@@ -40,6 +41,7 @@ class Vote(Scorer):
 class SoftVote(Member):
     """Every member has the same say."""
 
+    tasks = EVERY_KIND
     light = True
 
     def fit(self, job: Job) -> FitResult:

@@ -11,7 +11,7 @@ from textstack.base.errors import TextstackError, listed
 from textstack.base.stored import require
 from textstack.tasks.labels import TYPES, Encoded
 from textstack.tasks.links import LEAST_PROBABILITY
-from textstack.tasks.metrics import Counts, Guess, auc
+from textstack.tasks.metrics import Counts, Guess, Moments, auc
 from textstack.tasks.protocol import Decision, Task
 
 NEAR_ZERO = 1e-300
@@ -83,6 +83,14 @@ class Classification(Task):
     def from_class_scores(self, scores: np.ndarray) -> np.ndarray:
         return scores
 
+    def describe(self, labels: np.ndarray) -> str:
+        counts = self.class_counts(labels)
+        order = range(len(counts)) if self.ordered else np.argsort(-counts, kind="stable").tolist()
+        return listed((f"{self.classes[position]} {counts[position]:,}" for position in order), 6)
+
+    def output_columns(self, probabilities: np.ndarray) -> dict[str, np.ndarray]:
+        return dict(zip((f"p_{name}" for name in self.classes), self.per_class(probabilities).T, strict=True))
+
     def losses(self, labels: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
         """The log loss. With several answers to a row, their mean."""
         return -np.log(np.maximum(self.agreement(labels, probabilities), LEAST_PROBABILITY)).mean(axis=1)
@@ -93,27 +101,28 @@ class Classification(Task):
     def score(
         self, metric: str, labels: np.ndarray, probabilities: np.ndarray, predicted: np.ndarray
     ) -> float:
-        if metric == "logloss":
-            return float(self.losses(labels, probabilities).mean(dtype=np.float64))
+        if (moments := self.moments(metric, labels, probabilities, predicted)) is not None:
+            return moments.score()
         if metric == "auc":
             truth = self.truth(labels).astype(bool)
             varying = np.flatnonzero(truth.any(axis=0) & ~truth.all(axis=0))
             areas = [auc(truth[:, output], probabilities[:, output]) for output in varying]
             return float(np.mean(areas)) if areas else float("nan")
-        if metric == "accuracy":
-            return float(self.right(labels, predicted).mean())
         counts = self.counts(labels, predicted)
         return self.overall(counts)[2] if metric == "f1" else counts.macro(counts.f1)
+
+    def moments(
+        self, metric: str, labels: np.ndarray, probabilities: np.ndarray, predicted: np.ndarray
+    ) -> Moments | None:
+        if metric == "logloss":
+            return Moments.mean_of(self.losses(labels, probabilities))
+        return Moments.mean_of(self.right(labels, predicted)) if metric == "accuracy" else None
 
     def evaluation(
         self, metric: str, encoded: Encoded, probabilities: np.ndarray, predicted: np.ndarray
     ) -> dict[str, Any]:
         """A row of a class that the model has never seen counts as wrong."""
-        rows = encoded.labelled
-        if not rows.any():
-            raise TextstackError(
-                f'No row has a label in "{self.label}", so there is nothing to score against.'
-            )
+        rows = encoded.scored_rows(self.label)
         labels, probabilities, predicted = encoded.labels[rows], probabilities[rows], predicted[rows]
         known = self.known(labels)
         if not known.any():
@@ -123,21 +132,12 @@ class Classification(Task):
             )
         scores = {}
         for name in self.metrics:
-            some = known if name in ("auc", "logloss") else slice(None)
+            some = slice(None) if name in ("accuracy", "f1", "macro-f1") else known
             scores[name] = self.score(name, labels[some], probabilities[some], predicted[some])
         counts = self.counts(labels, predicted)
         occurring = int((counts.predicted + counts.support > 0).sum())
         scores["macro-f1"] = float(counts.f1.sum()) / max(occurring + len(encoded.unseen), 1)
-        defined = {name: value if np.isfinite(value) else None for name, value in scores.items()}
-        return {
-            "rows": len(labels),
-            "unlabelled": int((~rows).sum()),
-            "metric": metric,
-            "score": defined[metric],
-            "scores": defined,
-            "classes": counts.table(self.classes),
-            "unseen": encoded.unseen,
-        }
+        return encoded.evaluation(metric, scores, counts.table(self.classes))
 
     def overall(self, counts: Counts) -> tuple[float, float, float]:
         return counts.macro(counts.precision), counts.macro(counts.recall), counts.macro(counts.f1)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from textstack.base.errors import TextstackError
 from textstack.schema.values import as_text, category, each
 
 NO_LABEL, UNKNOWN_CLASS = -2, -1
@@ -30,6 +31,25 @@ class Encoded:
     """Bool `[rows]`: the row has a label, known or not."""
     unseen: dict[str, int]
     """How often each class that the task does not know occurs."""
+
+    def scored_rows(self, label: str) -> np.ndarray:
+        """`labelled`, or a refusal if no row is."""
+        if not self.labelled.any():
+            raise TextstackError(f'No row has a label in "{label}", so there is nothing to score against.')
+        return self.labelled
+
+    def evaluation(self, metric: str, scores: dict[str, float], classes: dict[str, Any]) -> dict[str, Any]:
+        """What `evaluate` gives, with None for an undefined score."""
+        defined = {name: value if np.isfinite(value) else None for name, value in scores.items()}
+        return {
+            "rows": int(self.labelled.sum()),
+            "unlabelled": int((~self.labelled).sum()),
+            "metric": metric,
+            "score": defined[metric],
+            "scores": defined,
+            "classes": classes,
+            "unseen": self.unseen,
+        }
 
 
 def class_key(spelling: str) -> str:

@@ -8,26 +8,108 @@ import polars as pl
 from textstack.base import limits
 from textstack.base.errors import TextstackError, listed, unknown
 from textstack.base.progress import Reporter
-from textstack.schema.values import number
+from textstack.schema.identifiers import name_says
+from textstack.schema.roles import infer_schema
+from textstack.schema.values import as_text, is_missing, number
 from textstack.tasks.binary import Binary
+from textstack.tasks.grades import in_order
+from textstack.tasks.kinds import EVERY_KIND
 from textstack.tasks.labels import TYPES, class_key, is_listed, single_labels
 from textstack.tasks.multiclass import Multiclass
 from textstack.tasks.multilabel import Multilabel
+from textstack.tasks.ordinal import Ordinal
 from textstack.tasks.protocol import Task
+from textstack.tasks.regression import Regression
 
 _POSITIVE = {"1", "+1", "true", "yes", "positive", "pos", "y"}
 
 
+_MOST_NUMBERED_CLASSES = 20
+"""A label of more distinct numbers is a regression, unless they are codes."""
+_MOSTLY_NUMBERS = 0.9
+"""Such a label may have some other cells, which are then refused by name."""
+_KIND_OF_METRIC = {"qwk": Ordinal.kind, **dict.fromkeys(Regression.metrics, Regression.kind)}
+_TASKS = {task.kind: task for task in EVERY_KIND}
+
+
 def learn_task(
-    series: pl.Series, *, positive: Any = None, separator: str | None = None, reporter: Reporter | None = None
+    series: pl.Series,
+    *,
+    kind: str | None = None,
+    metric: str | None = None,
+    positive: Any = None,
+    separator: str | None = None,
+    reporter: Reporter | None = None,
+    classes_only: bool = False,
 ) -> Task:
-    """The classes of a label column. Rows without a label are left out of the count."""
-    reporter, name = reporter or Reporter(), series.name
+    """`kind` and `metric` are the user's. With `classes_only`, numbers never make it a regression by themselves."""
+    reporter = reporter or Reporter()
     if series.is_empty():
         raise TextstackError("The table has no rows. Add labelled rows under the header.")
     if separator == "":
         raise TextstackError('--label-separator needs a character, such as "|".')
     several = separator is not None or is_listed(series)
+    origin = f"--task {kind}" if kind else f"--metric {metric}"
+    kind = kind or _KIND_OF_METRIC.get(str(metric))
+    if (
+        kind
+        and metric
+        and metric not in (*_TASKS[kind].metrics, *(["f1"] if kind != Regression.kind else []))
+    ):
+        raise TextstackError(
+            f"{origin} cannot be scored by {metric}. Choose from: {listed(_TASKS[kind].metrics)}."
+        )
+    if several and kind not in (None, Multilabel.kind):
+        raise TextstackError(f'{origin} needs one label to a row, and "{series.name}" holds several.')
+    if not (kind or metric or several or positive or classes_only) and _is_quantity(series):
+        kind = Regression.kind
+        reporter.note(
+            f'"{series.name}" has many different numbers, so this is a regression. For grades give --task '
+            "ordinal, and for classes --task multiclass."
+        )
+    if kind == Regression.kind and positive is None:
+        return _regression(series, metric)
+    return _classification(series, kind, positive, separator, reporter)
+
+
+def _is_quantity(series: pl.Series) -> bool:
+    """Whether the label is many different numbers that do not look like codes."""
+    cells = as_text(series).drop_nulls().unique(maintain_order=True)
+    sample = [cell.strip() for cell in cells.head(1000) if not is_missing(cell)]
+    values = [value for value in map(number, sample) if value is not None]
+    if series.dtype == pl.Boolean or len(values) < _MOSTLY_NUMBERS * len(sample):
+        return False
+    if any(value % 1 for value in values):
+        # Fractions of which few repeat are measurements, however few the rows.
+        distinct = len(set(values))
+        return distinct > _MOST_NUMBERED_CLASSES or distinct > max(15, 0.2 * len(series))
+    padded = any(len(cell) > 1 and cell.startswith("0") and cell.isdecimal() for cell in sample)
+    named = name_says(series.name) in ("id", "row id", "code")
+    return len(set(values)) > _MOST_NUMBERED_CLASSES and not (padded or named)
+
+
+def _regression(series: pl.Series, metric: str | None) -> Regression:
+    decimal = _decimal_mark(series)
+    encoded = Regression(series.name, (), decimal=decimal).encode(series)
+    values = encoded.labels[encoded.labelled]
+    if not len(values) or values.min() == values.max():
+        raise TextstackError(
+            f'A regression needs two different numbers in "{series.name}". Fill it in, or name another '
+            "column with --label."
+        )
+    return Regression.of(series.name, values, decimal, metric)
+
+
+def _decimal_mark(series: pl.Series) -> str:
+    """Settled as for any column of numbers, or refused."""
+    return infer_schema(series.to_frame(), number=[series.name]).columns[0].decimal or "."
+
+
+def _classification(
+    series: pl.Series, kind: str | None, positive: Any, separator: str | None, reporter: Reporter
+) -> Task:
+    name = series.name
+    several = separator is not None or is_listed(series) or kind == Multilabel.kind
     counts = _class_counts(single_labels(series, separator)[0], name, reporter)
     inner: Any = getattr(series.dtype, "inner", series.dtype)
     if several and isinstance(inner, pl.Enum):
@@ -36,16 +118,20 @@ def learn_task(
         dtype = "integer" if classes == [str(position) for position in range(len(classes))] else "string"
     else:
         kinds = {"boolean": inner == pl.Boolean, "integer": inner.is_integer(), "float": inner.is_float()}
-        dtype = next((kind for kind, holds in kinds.items() if holds), "string")
+        dtype = next((each for each, holds in kinds.items() if holds), "string")
         dtype = "string" if dtype == "integer" and any(int(c) >= 2**63 for c in counts) else dtype
         classes = sorted(counts, key=TYPES[dtype][0])
-    _check_classes(counts, name, several, reporter)
-    if positive is not None and (several or len(classes) != 2):
+    _check_classes(counts, name, several, kind == Ordinal.kind, reporter)
+    if positive is not None and (several or len(classes) != 2 or kind in (Ordinal.kind, Regression.kind)):
         raise TextstackError(
             f'--positive is for a label with two classes and one to a row. "{name}" has: {listed(classes)}.'
         )
     if several:
         return Multilabel(name, tuple(classes), dtype, separator=separator)
+    if kind == Ordinal.kind:
+        return Ordinal(name, tuple(in_order(classes, series.dtype, name)), dtype)
+    if kind == Binary.kind and len(classes) > 2:
+        raise TextstackError(f'--task binary needs two classes, and "{name}" has: {listed(classes)}.')
     if len(classes) > 2:
         return Multiclass(name, tuple(classes), dtype)
     return Binary(name, tuple(classes), dtype, _positive(classes, counts, positive, name))
@@ -67,7 +153,9 @@ def _class_counts(cells: pl.Series, name: str, reporter: Reporter) -> dict[str, 
     return {spelling: group.total() for spelling, group in groups.items()}
 
 
-def _check_classes(counts: dict[str, int], name: str, several: bool, reporter: Reporter) -> None:
+def _check_classes(
+    counts: dict[str, int], name: str, several: bool, ordered: bool, reporter: Reporter
+) -> None:
     classes, rows = len(counts), sum(counts.values())
     if not classes:
         raise TextstackError(
@@ -80,11 +168,11 @@ def _check_classes(counts: dict[str, int], name: str, several: bool, reporter: R
         )
     mark = None if several else _joining_mark(counts)
     joined = f' If a cell holds several labels, give --label-separator "{mark}".' if mark else ""
-    if classes > 15:
+    if classes > 15 and not ordered:
         numbers = [number(spelling) for spelling in counts]
         if None not in numbers and any(value and value % 1 for value in numbers):
             quantity = f'The label "{name}" looks like a continuous number, with {classes:,} values.'
-            advice = "textstack predicts classes: group the values into ranges, or name another --label."
+            advice = "To predict the number, give --task regression, or use TextRegressor in Python."
             if classes > 0.2 * rows or classes > limits.CLASSES:
                 raise TextstackError(f"{quantity} {advice}")
             reporter.warn(f"{quantity} Each is taken as a class. {advice}")

@@ -1,4 +1,4 @@
-"""Links: the way from a member's scores to probabilities, and the log loss that training minimises."""
+"""Links: the way from a member's scores to probabilities or numbers, and the loss that training minimises."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -20,6 +20,9 @@ class Link:
     joint: ClassVar[bool]
     """Whether all outputs share one loss. Otherwise each output is a problem of its own."""
 
+    yes_or_no: ClassVar[bool] = True
+    """Whether the truth is 0 or 1. Otherwise it is any number."""
+
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
@@ -30,6 +33,15 @@ class Link:
     def loss(self, scores: np.ndarray, truth: np.ndarray) -> tuple[float, np.ndarray]:
         """The loss summed over the rows, and the probabilities. Its gradient is `probabilities - truth`."""
         raise NotImplementedError
+
+    def curvature(self, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`(d, c)`: in one problem, the Hessian of a row's loss by its scores is `diag(d) - outer(c, c)`."""
+        return probabilities, probabilities
+
+    def prior(self, truth: np.ndarray) -> np.ndarray:
+        """`[width]` scores to start from, before anything is known of a row."""
+        shares = (truth.sum(axis=0) + 1) / (len(truth) + 2)
+        return np.log(shares / (1 - shares))
 
     def problems(self, width: int) -> list[slice]:
         """The groups of outputs that can be fitted apart."""
@@ -66,6 +78,9 @@ class Softmax(Link):
     name = "softmax"
     joint = True
 
+    yes_or_no: ClassVar[bool] = True
+    """Whether the truth is 0 or 1. Otherwise it is any number."""
+
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
         raised = np.exp(scores - scores.max(axis=1, keepdims=True))
         raised /= raised.sum(axis=1, keepdims=True)
@@ -82,4 +97,28 @@ class Softmax(Link):
         return float((np.log(total[:, 0]) - (shifted * truth).sum(axis=1)).sum(dtype=np.float64)), raised
 
 
-SIGMOID, SOFTMAX = Sigmoid(), Softmax()
+@dataclass(frozen=True)
+class Identity(Link):
+    """The score is the prediction, and the loss is half the squared error."""
+
+    name = "identity"
+    joint = False
+    yes_or_no = False
+
+    def probabilities(self, scores: np.ndarray) -> np.ndarray:
+        return scores
+
+    def scores(self, probabilities: np.ndarray) -> np.ndarray:
+        return probabilities.astype(np.float32)
+
+    def loss(self, scores: np.ndarray, truth: np.ndarray) -> tuple[float, np.ndarray]:
+        return float(np.square(scores - truth).sum(dtype=np.float64)) / 2, scores
+
+    def curvature(self, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return np.ones_like(probabilities), np.zeros_like(probabilities)
+
+    def prior(self, truth: np.ndarray) -> np.ndarray:
+        return truth.sum(axis=0) / max(len(truth), 1)
+
+
+SIGMOID, SOFTMAX, IDENTITY = Sigmoid(), Softmax(), Identity()

@@ -4,12 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import polars as pl
 
-from textstack.tasks.classification import NEAR_ZERO, Classification, f1_of_always
-from textstack.tasks.labels import NO_LABEL, Encoded, class_positions, is_listed, single_labels
+from textstack.tasks.classification import NEAR_ZERO, f1_of_always
 from textstack.tasks.links import SIGMOID
 from textstack.tasks.metrics import Counts, Guess
+from textstack.tasks.multilabel_forms import SpeltLabels
 from textstack.tasks.protocol import Decision, Opinion
 from textstack.tasks.thresholds import ThresholdDecision, tune_thresholds
 
@@ -18,42 +17,13 @@ _ROWS_AT_ONCE = 1 << 16
 
 
 @dataclass(frozen=True)
-class Multilabel(Classification):
+class Multilabel(SpeltLabels):
     """Labels are uint8 `[rows, classes]` of 0 and 1."""
-
-    separator: str | None = None
-    """What joined the classes in a cell of the training table. None if they came as lists."""
 
     kind = "multilabel"
     link = SIGMOID
     one_class_a_row = False
     plain_rule = "each label of probability 0.5 or more"
-
-    def encode(self, column: pl.Series) -> Encoded:
-        cells, rows = single_labels(column, self.separator)
-        positions, unseen = class_positions(cells, self.classes)
-        labels = np.zeros((len(column), self.width), np.uint8)
-        labels[rows[positions >= 0], positions[positions >= 0]] = 1
-        if is_listed(column):
-            return Encoded(labels, column.alias("").is_not_null().to_numpy(), unseen)
-        return Encoded(labels, np.bincount(rows[positions != NO_LABEL], minlength=len(column)) > 0, unseen)
-
-    def decode(self, labels: np.ndarray) -> pl.Series:
-        names = self.typed_classes.to_list()
-        rows: list[list[Any]] = [[] for _ in range(len(labels))]
-        for row, position in np.argwhere(labels).tolist():
-            rows[row].append(names[position])
-        if self.separator is not None:
-            return pl.Series(self.label, [self.separator.join(map(str, row)) for row in rows], pl.String)
-        return pl.Series(self.label, rows, pl.List(self.typed_classes.dtype))
-
-    def decode_array(self, labels: np.ndarray) -> np.ndarray:
-        return np.fromiter(self.decode(labels).to_list(), object, len(labels))
-
-    def json_schema(self) -> dict[str, Any]:
-        if self.separator is None:
-            return {"type": "array", "items": {"enum": self.values().tolist()}}
-        return {"type": "string", "description": f'The labels, joined by "{self.separator}".'}
 
     def truth(self, labels: np.ndarray) -> np.ndarray:
         return labels.astype(np.uint8, copy=False)

@@ -4,7 +4,9 @@ Three kinds of array pass through a task:
 
 - *labels*: the label column, encoded. One entry or line for each row; each task says how.
 - *scores*: what members return, `[rows, width]`.
-- *probabilities*: the scores after the link, `[rows, width]`.
+- *probabilities*: the scores after the link, `[rows, width]`. For a number, the prediction on truth's scale.
+
+A task without classes gives empty results for all that is about classes, so its callers need no branch.
 """
 
 from dataclasses import dataclass
@@ -13,10 +15,11 @@ from typing import Any, ClassVar
 import numpy as np
 import polars as pl
 
+from textstack.base.errors import TextstackError
 from textstack.base.stored import Stored
 from textstack.tasks.labels import Encoded
 from textstack.tasks.links import Link
-from textstack.tasks.metrics import Counts, Guess
+from textstack.tasks.metrics import Counts, Guess, Moments
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,8 @@ class Task(Stored):
     """Its name in messages and in `model.json`."""
     link: ClassVar[Link]
     one_class_a_row: ClassVar[bool]
+    ordered: ClassVar[bool] = False
+    """Whether labels have an order, so that what is learnt of one tells of its neighbours."""
     metrics: ClassVar[tuple[str, ...]]
 
     # Encoding
@@ -94,6 +99,22 @@ class Task(Stored):
         """A number from 0 for each row, equal where the labels are."""
         raise NotImplementedError
 
+    def as_classes(self, labels: np.ndarray) -> tuple["Task", np.ndarray]:
+        """Unordered classes that stand for the labels, for checks and tables that count by class."""
+        return self, labels
+
+    def sides(self, truth: np.ndarray) -> tuple[tuple[str, ...], np.ndarray]:
+        """What a word can be typical of, and `[rows, names]`: how far each row is that."""
+        return self.classes, self.per_class(truth)
+
+    def describe(self, labels: np.ndarray) -> str:
+        """The labels in a few words."""
+        raise NotImplementedError
+
+    def output_columns(self, probabilities: np.ndarray) -> dict[str, np.ndarray]:
+        """The probabilities as users get them, such as `p_<class>`."""
+        raise NotImplementedError
+
     # Loss
 
     def losses(self, labels: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
@@ -116,6 +137,12 @@ class Task(Stored):
         self, metric: str, labels: np.ndarray, probabilities: np.ndarray, predicted: np.ndarray
     ) -> float:
         """NaN where the metric is undefined on these rows."""
+        raise NotImplementedError
+
+    def moments(
+        self, metric: str, labels: np.ndarray, probabilities: np.ndarray, predicted: np.ndarray
+    ) -> Moments | None:
+        """The metric as a function of means over the rows. None for AUC and F1, which are not."""
         raise NotImplementedError
 
     def evaluation(
@@ -203,6 +230,12 @@ class Decision(Stored):
     def describe(self) -> dict[str, Any]:
         """For `model.json` and `train --json`."""
         raise NotImplementedError
+
+    def interval(self, probabilities: np.ndarray, coverage: float) -> np.ndarray:
+        """`[rows, 2]`: the bounds within which this share of the true labels lie."""
+        raise TextstackError(
+            f"--interval is for a regression, and this model is {self.task.kind}. Use --confidence."
+        )
 
 
 @dataclass(frozen=True, eq=False)

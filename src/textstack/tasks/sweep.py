@@ -37,9 +37,9 @@ class Sweep(Stored):
             return len(some) - np.searchsorted(np.sort(some), THRESHOLDS)
 
         true_positives = [reaching(values[:, column][truth[:, column] > 0]) for column in range(len(names))]
-        return cls(
-            names, THRESHOLDS, np.array(true_positives), np.array([reaching(column) for column in values.T])
-        )
+        predicted = [reaching(column) for column in values.T]
+        counts = np.array([true_positives, predicted], np.int64).reshape(2, len(names), len(THRESHOLDS))
+        return cls(names, THRESHOLDS, *counts)
 
     @property
     def counts(self) -> Counts:
@@ -101,5 +101,13 @@ def confidence_sweep(
     task: Task, labels: np.ndarray, probabilities: np.ndarray, predicted: np.ndarray
 ) -> Sweep:
     """Its precision is the share of right answers among the rows at least this confident."""
+    if not task.classes:
+        return class_sweep(task, labels, probabilities)
     right = task.right(labels, predicted)[:, None]
     return Sweep.of(("answered",), task.confidence(predicted, probabilities)[:, None], right)
+
+
+def check_sweeps(task: Task, sweep: Sweep, confidences: Sweep) -> None:
+    """On loading: raise `Inconsistent` unless they are this task's."""
+    require(sweep.names == task.thresholded(np.zeros((0, task.width)))[0], "a sweep for each threshold")
+    require(len(confidences.names) == bool(task.classes), "one sweep of confidences, for classes")

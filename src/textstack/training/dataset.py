@@ -9,7 +9,7 @@ from textstack.base.errors import TextstackError, listed
 from textstack.base.options import Options
 from textstack.base.progress import Reporter
 from textstack.base.workers import Workers
-from textstack.features.sparse.pairs import find_pairs
+from textstack.features.sparse.pairs import choose_pairs
 from textstack.features.store import Features, Layout
 from textstack.leaks.columns import Leak, find_leaks
 from textstack.schema.columns import Schema
@@ -55,11 +55,20 @@ def make_dataset(
     options: Options,
     reporter: Reporter,
     test: pl.DataFrame | None = None,
+    classes_only: bool = False,
 ) -> Dataset:
     if len(label) != frame.height and frame.width:
         raise TextstackError(f"There are {frame.height:,} rows but {len(label):,} labels.")
     frame, label = without_totals(frame, label, reporter)
-    task = learn_task(label, positive=options.positive, separator=options.label_separator, reporter=reporter)
+    task = learn_task(
+        label,
+        kind=options.task,
+        classes_only=classes_only,
+        metric=options.metric,
+        positive=options.positive,
+        separator=options.label_separator,
+        reporter=reporter,
+    )
     encoded = task.encode(label)
     rows = np.flatnonzero(encoded.labelled)
     if len(rows) < FEWEST_ROWS:
@@ -77,7 +86,9 @@ def make_dataset(
     schema = choose_schema(labelled, frame, label.name, options, reporter, test)
     prepared = schema.prepare(labelled, reporter=reporter)
     schema = without_own_outputs(schema, prepared, task, reporter)
-    leaks = find_leaks(prepared, schema, task, labels, [c.name for c in schema.columns if c.chosen])
+    leaks = find_leaks(
+        prepared, schema, *task.as_classes(labels), [c.name for c in schema.columns if c.chosen]
+    )
     for leak in leaks:
         reporter.warn(leak.message)
         schema = schema.without(leak.column, "gives the label away")
@@ -92,7 +103,7 @@ def make_dataset(
     plain = Layout(
         schema.named("text"), schema.named("category"), schema.named("number"), schema.named("date")
     )
-    layout = replace(plain, pairs=find_pairs(Features(prepared, plain)))
+    layout = replace(plain, pairs=choose_pairs(Features(prepared, plain), options.pair))
     return Dataset(frame, rows, schema, layout, task, prepared, labels, leaks)
 
 
@@ -105,8 +116,7 @@ def describe(dataset: Dataset, options: Options, reporter: Reporter) -> None:
         reason = f" ({column.reason})" if column.reason else ""
         lines.append(f"  {column.name:<{width}}  {column.role}{reason}")
     counts = task.class_counts(dataset.labels)
-    common = listed((f"{task.classes[c]} {counts[c]:,}" for c in np.argsort(-counts, kind="stable")), 6)
-    lines.append(f"  {task.label:<{width}}  label ({task.kind}: {common})")
+    lines.append(f"  {task.label:<{width}}  label ({task.kind}: {task.describe(dataset.labels)})")
     reporter.note("\n".join(lines))
     for pair in dataset.layout.pairs:
         order = ", in either order" if pair.symmetric else ""
@@ -118,7 +128,7 @@ def describe(dataset: Dataset, options: Options, reporter: Reporter) -> None:
         for name, count in zip(task.classes, counts, strict=True)
         if count < options.folds
     ]
-    if rare:
+    if rare and not task.ordered:
         reporter.warn(
             f"Classes with fewer than {options.folds} rows have unreliable scores: {listed(rare, 5)}."
         )

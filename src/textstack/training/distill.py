@@ -13,6 +13,7 @@ from textstack.members.catalog import build_members
 from textstack.members.linear.scorer import LinearScorer, merged
 from textstack.members.linear.svm import Linear
 from textstack.members.protocol import FitResult, Job, Member
+from textstack.tasks.kinds import EVERY_KIND
 from textstack.tasks.protocol import Decision
 from textstack.training.dataset import Dataset
 from textstack.training.inputs import read_further
@@ -38,6 +39,7 @@ class TeacherLabels:
 class Student(Member):
     linear: Linear
     teacher: TeacherLabels = field(repr=False)
+    tasks = EVERY_KIND
     light = True
 
     def reads_columns(self, layout: Layout) -> set[str]:

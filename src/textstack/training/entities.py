@@ -90,7 +90,8 @@ def _agreement(job: Job, codes: np.ndarray) -> float:
     first, second = order[:-1], order[1:]
     groups = job.cv.groups
     alike = (codes[first] == codes[second]) & (codes[first] >= 0) & (groups[first] != groups[second])
-    classes = job.task.strata(job.labels)
+    task, labels = job.task.as_classes(job.labels)
+    classes = task.strata(labels)
     chance = float(np.square(np.bincount(classes) / len(classes)).sum())
     if not alike.any() or chance == 1:
         return 0.0

@@ -68,7 +68,7 @@ def train_files(
     test = read_further(options.test, options, frame.columns, reporter) if options.test else None
     dataset = make_dataset(frame, label, options, reporter, test)
     sample = _check_test(options, dataset, test, reporter) if test is not None else None
-    inputs = [each for each in (options.data, options.test, options.like, options.distill, config) if each]
+    inputs = [each for each in (*options.data, options.test, options.like, options.distill, config) if each]
     if options.out:
         _check_inputs_stay(Path(options.out), inputs, options, dataset, config)
     paused = time.perf_counter()

@@ -10,7 +10,7 @@ from textstack.base.options import Options
 from textstack.base.progress import Reporter
 from textstack.io.options import ReadOptions
 from textstack.io.read import read_table
-from textstack.schema.frames import find_column, without
+from textstack.tasks.label_columns import take_label
 
 
 def _read_options(options: Options) -> ReadOptions:
@@ -20,18 +20,14 @@ def _read_options(options: Options) -> ReadOptions:
 
 
 def read_labelled(options: Options, reporter: Reporter) -> tuple[pl.DataFrame, pl.Series]:
-    """The table in `options.data`, and its label column taken out of it."""
+    """The table in `options.data`, and its label taken out of it."""
     if not options.data:
         raise TextstackError("Name the table to train on, as in: textstack train train.csv --label COLUMN")
-    frame = read_table(
-        options.data, _read_options(options), [options.label] if options.label else [], reporter
-    )
-    if options.label is None:
-        raise TextstackError(
-            f"Name the label column with --label. {options.data} has: {listed(frame.columns)}."
-        )
-    label = find_column(options.label, frame.columns, options.data)
-    return without(frame, label), frame.get_column(label)
+    (path,) = options.data
+    frame = read_table(path, _read_options(options), options.label, reporter)
+    if not options.label:
+        raise TextstackError(f"Name the label column with --label. {path} has: {listed(frame.columns)}.")
+    return take_label(frame, options.label, path)
 
 
 def read_further(path: str, options: Options, columns: Iterable[str], reporter: Reporter) -> pl.DataFrame:

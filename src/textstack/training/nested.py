@@ -17,7 +17,7 @@ from textstack.training.recipe import Recipe, inner_job
 _MOST_ROWS = 2000
 """The leak shrinks with the root of the rows, while nesting takes about five times as long at any size."""
 _CLEAR_EVIDENCE = 30
-"""The log loss, summed over the groups, that a stack must save against guessing. The leak saves a few."""
+"""The loss, summed over the groups, that a stack must save against guessing. The leak saves a few."""
 
 
 def needs_nesting(job: Job, stack: Stack) -> bool:
@@ -25,7 +25,9 @@ def needs_nesting(job: Job, stack: Stack) -> bool:
     if len(job.labels) > _MOST_ROWS or not unseen.any():
         return False
     rows = stack.rows[unseen]
-    saved = job.task.guesses("logloss", job.labels[rows])[0].score - stack.final.losses[unseen].mean()
+    labels = job.labels[rows]
+    blind = np.tile(job.task.truth(labels).mean(axis=0), (len(rows), 1))
+    saved = job.task.losses(labels, blind).mean() - stack.final.losses[unseen].mean()
     answers = len(np.unique(job.cv.groups[rows])) * len(job.task.link.problems(job.task.width))
     return bool(saved * answers < _CLEAR_EVIDENCE)
 

@@ -76,7 +76,12 @@ def _trees(features: Features, task: Task) -> list[Any]:
     if pair is None:
         return [dict(_SMALL_TREES)]
     # The forest reads each text by itself, which tells little when the label is how alike two are.
-    if pair.symmetric or len(features) > _MOST_FOREST_ROWS or features.characters > _MOST_FOREST_CHARACTERS:
+    if (
+        pair.symmetric
+        or not task.classes
+        or len(features) > _MOST_FOREST_ROWS
+        or features.characters > _MOST_FOREST_CHARACTERS
+    ):
         return ["trees"]
     return ["trees", {**_SMALL_FOREST, "columns": _varied(features, pair)}]
 
@@ -95,7 +100,7 @@ def preset_members(options: Options, features: Features, task: Task) -> list[Any
         if layout.texts and task.width <= _MANY_CLASSES:
             names.append("words-presence")
         names += _column_members(layout, task)
-        if layout.texts and task.one_class_a_row:
+        if layout.texts and (task.one_class_a_row or task.width == 1):
             names.append("network")
         if layout.texts:
             names.append("sequence")

@@ -62,7 +62,9 @@ class Run:
             probabilities, predicted = final.probabilities[entries], final.predicted[entries]
             scores = {
                 "score": task.score(self.model.metric, labels, probabilities, predicted),
-                "auc": task.score("auc", labels, probabilities, predicted),
+                "auc": task.score("auc", labels, probabilities, predicted)
+                if "auc" in task.metrics
+                else np.nan,
             }
             classes = task.counts(labels, predicted).table(task.classes)
             known = {name: value if np.isfinite(value) else None for name, value in scores.items()}
@@ -95,7 +97,7 @@ class Run:
         )
         ids = self.dataset.schema.ids(self.dataset.frame)
         folds = pl.Series(self.fold_names)
-        step = max(1, _CELLS_AT_ONCE // (len(task.classes) * len(outcomes)))
+        step = max(1, _CELLS_AT_ONCE // ((1 + task.width) * len(outcomes)))
         for start in range(0, len(stack.rows), step):
             part = slice(start, start + step)
             rows = self.dataset.rows[stack.rows[part]]

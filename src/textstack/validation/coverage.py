@@ -27,6 +27,8 @@ class Coverage:
 
 def find_coverage(task: Task, labels: np.ndarray, cv: CrossValidation) -> Coverage | None:
     """None if every entry is fair and every sizeable class is measured, as with stratified folds."""
+    if task.ordered:
+        return None
     counts = task.class_counts(labels)
     lone_rows_matter = task.one_class_a_row and (counts == 1).sum() >= _MANY_LONE_ROWS * len(labels)
     sizeable = counts >= (1 if lone_rows_matter else SIZEABLE)

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from textstack.tasks.metrics import Counts, Guess, higher_is_better
+from textstack.tasks.metrics import METRICS, Counts, Guess, higher_is_better
 from textstack.tasks.protocol import Task
 
 _RESAMPLES, _BAGS = 1000, 200
@@ -70,6 +70,7 @@ def _interval(
     Groups are dealt at random into bags, and the bags are resampled. Every metric is a function of sums
     over rows, so the cost of a resample does not grow with the table.
     """
+    info = METRICS[oof.metric]
     group_numbers = np.cumsum(np.bincount(groups) > 0) - 1
     count = int(group_numbers[-1]) + 1
     bags = min(_BAGS, count)
@@ -78,19 +79,17 @@ def _interval(
     scores = _Bags(oof, (random.permutation(count) % bags)[group_numbers[groups]], weights).scores()
     scores = scores[np.isfinite(scores)]
     if not len(scores):
-        return 0.0, 1.0
+        return info.least, min(info.most, max(score, 1.0))
     # Resampling drops rare classes and so shifts macro-F1. Its spread is kept, and put around the score.
     ordered = (np.sort(scores) - scores.mean()) * SHARED_TRAINING + score
     tail = len(ordered) // _ONE_TAIL_IN
     low, high = min(float(ordered[tail]), score), max(float(ordered[-1 - tail]), score)
-    if not higher_is_better(oof.metric):
-        return max(low, 0.0), high
-    if score == 1:
+    if score == info.most and oof.task.classes:
         # With no mistake to resample, the rule of three says how many could have gone unseen.
         support = oof.task.class_counts(oof.labels)
         rows = len(oof.labels) if oof.metric == "accuracy" else int(support[support > 0].min())
         low = 1 - 3 / min(count, rows)
-    return max(low, 0.0), min(high, 1.0)
+    return max(low, info.least), min(high, info.most)
 
 
 class _Bags:
@@ -105,10 +104,10 @@ class _Bags:
         with np.errstate(invalid="ignore", divide="ignore"):
             if oof.metric == "auc":
                 return self._areas()
-            if oof.metric == "accuracy":
-                return self._mean(self.bag, oof.task.right(oof.labels, oof.predicted))
-            if oof.metric == "logloss":
-                return self._mean(self.bag, oof.task.losses(oof.labels, oof.probabilities))
+            if (
+                moments := oof.task.moments(oof.metric, oof.labels, oof.probabilities, oof.predicted)
+            ) is not None:
+                return moments.combine(np.array([self._mean(self.bag, term) for term in moments.terms]))
             counts = self._counts()
             if oof.metric == "f1":
                 return counts.f1[:, oof.task.positive]

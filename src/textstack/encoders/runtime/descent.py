@@ -5,6 +5,7 @@ import time
 from collections.abc import Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from textstack.encoders.training_plan import Fold, FoldResult, TrainingPlan
 _LOSSES = {
     "sigmoid": torch.nn.functional.binary_cross_entropy_with_logits,
     "softmax": torch.nn.functional.cross_entropy,
+    "identity": partial(torch.nn.functional.huber_loss, delta=2.0),
 }
 """The loss of each link, in a form that torch can differentiate."""
 _WARM_UP = 0.1
@@ -167,8 +169,7 @@ class _Descent:
             self.mixed = torch.bfloat16 if native else torch.float16
         self.scaler = torch.amp.GradScaler("cuda", enabled=self.mixed is torch.float16)
         # Half a row of each outcome keeps the bias of a class with no row finite.
-        shares = (self.plan.truth[self.fold.train_rows].sum(0) + 0.5) / (len(self.fold.train_rows) + 1)
-        prior = self.plan.link.scores(shares)
+        prior = self.plan.link.prior(self.plan.truth[self.fold.train_rows]).astype(np.float32)
         with torch.no_grad():
             self.network.head.bias.copy_(torch.tensor(prior))
 

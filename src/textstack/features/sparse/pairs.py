@@ -147,6 +147,11 @@ def _measure_overlaps(sides: tuple[tuple[np.ndarray, ...], ...], symmetric: bool
             figures[4], figures[5] = shared / max(first, 1), shared / max(second, 1)
 
 
+def choose_pairs(features: Features, asked: tuple[str, ...]) -> tuple[Pair, ...]:
+    """`asked` has the values of `--pair`."""
+    return find_pairs(features)
+
+
 def find_pairs(features: Features) -> tuple[Pair, ...]:
     """The text columns that have more in common within a row than across rows, the closest first."""
     if len(features.layout.texts) < 2:

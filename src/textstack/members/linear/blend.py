@@ -8,6 +8,7 @@ from textstack.base.errors import TextstackError
 from textstack.base.stored import require, require_array
 from textstack.features.store import Features, Layout
 from textstack.members.protocol import FitResult, Job, Member, Scorer
+from textstack.tasks.kinds import EVERY_KIND
 from textstack.tasks.links import Link
 from textstack.validation.splits import Split
 
@@ -72,6 +73,8 @@ class Blend(Scorer):
 class Unchanged(Member):
     """The calibration of one member whose scores need none."""
 
+    tasks = EVERY_KIND
+
     def fit(self, job: Job) -> FitResult:
         ((name, oof_scores),) = job.features.scores.items()
         weights, bias = np.ones((1, job.task.width), np.float32), np.zeros(job.task.width, np.float32)
@@ -80,13 +83,14 @@ class Unchanged(Member):
 
 @dataclass(frozen=True)
 class LinearStacker(Member):
-    """Logistic regression on the members' scores, with no negative weight.
+    """Logistic or linear regression on the members' scores, with no negative weight.
 
     A negative weight would let the stack profit from an artefact: with no signal, a validation row's score
     runs against its label, because the row is missing from the counts of its own class.
     """
 
     ridge: float = 1.0
+    tasks = EVERY_KIND
     light = True
 
     def check(self, job: Job) -> None:
@@ -135,7 +139,10 @@ class LinearStacker(Member):
                 bias[coverage.unmeasured] = bias[coverage.measured].mean()
             return Blend(names, weights.astype(np.float32), bias.astype(np.float32)), found
 
-        guesses = [_first_guess(len(members), truth[classes]) for classes in problems]
+        equal_shares = np.full(len(members), 1 / len(members))
+        guesses = [
+            np.concatenate([equal_shares, job.task.link.prior(truth[classes].T)]) for classes in problems
+        ]
         blend, optimum = fit(np.arange(len(sample)), guesses)
 
         def validation_scores(split: Split) -> np.ndarray:
@@ -173,11 +180,6 @@ def _sample(job: Job) -> np.ndarray:
     return rows if len(rows) <= most else np.sort(np.random.default_rng(job.seed).permutation(rows)[:most])
 
 
-def _first_guess(members: int, truth: np.ndarray) -> np.ndarray:
-    shares = (truth.sum(axis=1) + 1) / (truth.shape[1] + 2)
-    return np.concatenate([np.full(members, 1 / members), np.log(shares / (1 - shares))])
-
-
 def _minimise(
     link: Link, inputs: np.ndarray, truth: np.ndarray, start: np.ndarray, ridge: float
 ) -> np.ndarray:
@@ -202,7 +204,7 @@ def _minimise(
     for _ in range(_MOST_STEPS):
         errors = probabilities - truth
         gradient = np.concatenate([flat @ errors.ravel(), errors.sum(axis=1)]) + pulls * (point - anchor)
-        hessian = _hessian(inputs, probabilities) + np.diag(pulls)
+        hessian = _hessian(inputs, *link.curvature(probabilities)) + np.diag(pulls)
         goal = _bounded_step(hessian, gradient, point, members, least_gain=0)
         gain = -gradient @ (goal - point)
         if gain < _CLOSE_GAIN + _CLOSE_GAIN_SHARE * loss:
@@ -220,12 +222,13 @@ def _minimise(
     return point
 
 
-def _hessian(inputs: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-    """Of the log loss: the covariance, under `probabilities`, of the inputs and the class indicators."""
+def _hessian(inputs: np.ndarray, diagonal: np.ndarray, coupling: np.ndarray) -> np.ndarray:
+    """Of the loss by the weights and biases, from the `[classes, rows]` parts of `Link.curvature`."""
     members, classes, rows = inputs.shape
-    weighted = inputs * probabilities
-    means = np.concatenate([weighted.sum(axis=1), probabilities])
-    second = np.diag(np.concatenate([np.zeros(members), probabilities.sum(axis=1)]))
+    weighted = inputs * diagonal
+    coupled = weighted if coupling is diagonal else inputs * coupling
+    means = np.concatenate([coupled.sum(axis=1), coupling])
+    second = np.diag(np.concatenate([np.zeros(members), diagonal.sum(axis=1)]))
     second[:members, :members] = weighted.reshape(members, classes * rows) @ inputs.reshape(members, -1).T
     second[:members, members:] = weighted.sum(axis=2)
     second[members:, :members] = second[:members, members:].T

@@ -8,6 +8,8 @@ column scales s and m the mean of the signs, lane by lane, it minimises
 by dual coordinate descent (Hsieh et al., 2008). With m = 0, that is liblinear's default problem and method,
 with an `intercept_scaling` of sqrt(B). The weights are kept as s * w, so that scoring needs no scales.
 
+Given numeric targets t, the loss is (t - w . (s * x) - b)^2 and m is their mean: ridge regression.
+
 Three epochs come as close as twelve plain ones, for three reasons. The bias starts near its optimum. B is
 small, so the bias does not jump with every row. And the last epoch takes shorter steps, which settles the
 weights of the commonest columns.
@@ -60,14 +62,17 @@ def solve(
     orders: list[np.ndarray],
     tolerance: float = 0.0,
     deadline: Deadline | None = None,
+    targets: np.ndarray | None = None,
 ) -> Solution:
     """Run one epoch for each order of rows. A lane leaves a row that is within `tolerance` of its optimum.
 
     `signs` is `[rows, LANES]`, `costs` is C as `[LANES]`, and `squared_scales` is `[columns, LANES]`.
+    With `targets`, shaped and zeroed like `signs`, it is ridge regression.
     """
     scales = lane_array(0) if squared_scales is None else squared_scales
     weights, bias = lane_array(matrix.width), lane_array(1)
-    _mean_signs(signs, bias)
+    _mean_targets(signs, signs if targets is None else targets, bias)
+    targets = lane_array(0) if targets is None else targets
     ridge = (0.5 / costs).astype(np.float32)[None]
     duals, curvatures = lane_array(len(matrix)), lane_array(len(matrix))
     for epoch, order in enumerate(orders):
@@ -76,7 +81,18 @@ def solve(
         is_last = epoch == len(orders) - 1
         stride = _LAST_STEP if is_last and epoch > 0 else 1.0
         _epoch(
-            matrix.arrays, order, signs, ridge, scales, tolerance, stride, duals, curvatures, weights, bias
+            matrix.arrays,
+            order,
+            signs,
+            targets,
+            ridge,
+            scales,
+            tolerance,
+            stride,
+            duals,
+            curvatures,
+            weights,
+            bias,
         )
     return Solution(weights, bias)
 
@@ -156,10 +172,10 @@ def _square_scales(scales: np.ndarray, totals: np.ndarray, idf: np.ndarray) -> N
 
 
 @kernel
-def _mean_signs(signs: np.ndarray, bias: np.ndarray) -> None:
+def _mean_targets(signs: np.ndarray, targets: np.ndarray, bias: np.ndarray) -> None:
     total = count = splat(0)
     for row in range(len(signs)):
-        total, count = total + load(signs, row), count + load(signs, row) * load(signs, row)
+        total, count = total + load(targets, row), count + load(signs, row) * load(signs, row)
     store(bias, 0, total / maximum(count, splat(1)))
 
 
@@ -168,6 +184,7 @@ def _epoch(
     matrix: Rows,
     order: np.ndarray,
     signs: np.ndarray,
+    targets: np.ndarray,
     ridge: np.ndarray,
     scales: np.ndarray,
     tolerance: float,
@@ -182,10 +199,11 @@ def _epoch(
         a' = max(0, a + stride * (1 - y * margin - a / 2C) / (|s * x|^2 + B + 1 / 2C))
         weights += (a' - a) * y * s^2 * x
 
+    With targets t, the 1 is y * t, and a may be negative.
     `ridge` is 1 / 2C. `curvatures` keeps the divisor from the first time that a row needs it.
     """
     starts, stops, columns, values = matrix
-    scaled = len(scales) > 0
+    scaled, regression = len(scales) > 0, len(targets) > 0
     zero, one, penalty = splat(0), splat(1), load(ridge, 0)
     for position in range(len(order)):
         row = order[position]
@@ -195,10 +213,12 @@ def _epoch(
             prefetch(curvatures, order[position + _ROWS_AHEAD])
         entries = range(np.uint64(starts[row]), np.uint64(stops[row]))
         sign, dual = load(signs, row), load(duals, row)
-        slack = sign * sign - sign * (_dot(matrix, row, weights) + load(bias, 0))
+        goal = load(targets, row) if regression else sign
+        slack = sign * goal - sign * (_dot(matrix, row, weights) + load(bias, 0))
         descent = slack - dual * penalty
         # Downwards, a dual variable can go no further than 0.
-        room = maximum(descent, zero - maximum(descent, zero - dual * (penalty + one)))
+        downwards = descent if regression else maximum(descent, zero - dual * (penalty + one))
+        room = maximum(descent, zero - downwards)
         if not above(room, splat(tolerance)):
             continue
         if curvatures[row, 0] == 0:
@@ -209,7 +229,8 @@ def _epoch(
             store(curvatures, row, curvature)
         # A lane that is close enough stays, so that no lane depends on the labels that another one sees.
         descent = where_above(room, splat(tolerance), descent)
-        moved = maximum(dual + splat(stride) * descent / load(curvatures, row), zero)
+        moved = dual + splat(stride) * descent / load(curvatures, row)
+        moved = moved if regression else maximum(moved, zero)
         store(duals, row, moved)
         step = (moved - dual) * sign
         store(bias, 0, load(bias, 0) + step * splat(BIAS_SCALE))

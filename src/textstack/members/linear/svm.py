@@ -19,12 +19,13 @@ from textstack.features.sparse.matrix import (
 )
 from textstack.features.sparse.rows import Sparse
 from textstack.features.store import Layout
-from textstack.kernels.lanes import LANES, lane_array
+from textstack.kernels.lanes import LANES, lane_array, lane_copy
 from textstack.members.linear.blend import Blend, LinearStacker
 from textstack.members.linear.scorer import quantised
 from textstack.members.linear.solver import naive_bayes_scales, solve
 from textstack.members.protocol import FitResult, Job, Member, Unsuited, second_level
 from textstack.schema.frames import find_name
+from textstack.tasks.kinds import EVERY_KIND
 from textstack.validation.splits import Split
 
 _MOST_WEIGHTS = 1 << 26
@@ -71,6 +72,7 @@ class Linear(Member):
     min_rows: int = 2
     presence: bool = False
     """Read whether a text has an n-gram, instead of its TF-IDF."""
+    tasks = EVERY_KIND
     light = True
 
     def check(self, job: Job) -> None:
@@ -125,6 +127,7 @@ class Linear(Member):
         problem = _SvmProblem(
             matrix=matrix,
             truth=np.ascontiguousarray(job.task.truth(job.labels).T),
+            regression=not job.task.link.yes_or_no,
             splits=job.cv.splits,
             costs=costs,
             idf=idf,
@@ -152,7 +155,8 @@ class Linear(Member):
 class _SvmProblem:
     matrix: Sparse
     truth: np.ndarray
-    """uint8 `[width, rows]`"""
+    """`[width, rows]`"""
+    regression: bool
     splits: tuple[Split, ...]
     costs: tuple[float, ...]
     idf: np.ndarray | None
@@ -193,12 +197,13 @@ def _solve_block(
     costs = np.ones(LANES)
     for place, lane in enumerate(lanes):
         rows = splits[lane.split].train_rows
-        by_lane[place, rows] = problem.truth[lane.output, rows].view(np.int8) * 2 - 1
+        by_lane[place, rows] = (problem.truth[lane.output, rows] > 0).view(np.int8) * 2 - 1
         costs[place] = problem.costs[lane.cost]
     signs = lane_array(len(matrix))
     signs[:] = by_lane.T
     scales = None if problem.idf is None else naive_bayes_scales(matrix, signs, problem.idf)
-    solution = solve(matrix, signs, costs, scales, problem.orders, _TOLERANCE, problem.deadline)
+    targets = lane_copy(np.abs(signs) * problem.truth.T) if problem.regression else None
+    solution = solve(matrix, signs, costs, scales, problem.orders, _TOLERANCE, problem.deadline, targets)
     margins = solution.margins(matrix)
 
     groups = list(dict.fromkeys((lane.output, lane.cost) for lane in lanes))

@@ -29,6 +29,14 @@ _DECAY = 0.3
 """The share by which the learning rate falls over training, so that late steps disturb less."""
 
 
+_LINKS = ("sigmoid", "softmax", "identity")
+_SIGMOID, _SOFTMAX, _IDENTITY = range(len(_LINKS))
+_LARGEST_ERROR = 2.0
+"""In standard deviations of a number. Beyond it the loss is linear (Huber), for the sake of outliers."""
+_ERROR_SCALE = 0.25
+"""Brings a number's errors to the size of a probability's, for which the learning rates are set."""
+
+
 @dataclass(frozen=True, eq=False)
 class Output(Stored):
     weights: np.ndarray
@@ -53,8 +61,9 @@ class Learner(NamedTuple):
     """An output layer in training. The hidden units come in blocks of lanes."""
 
     truth: np.ndarray
-    """uint8 `[rows, width]`"""
-    softmax: bool
+    """`[rows, width]`"""
+    link: int
+    """A position in `_LINKS`."""
     weights: np.ndarray
     """`[width * blocks, LANES]`"""
     bias: np.ndarray
@@ -73,10 +82,9 @@ def new_learner(job: Job, split: Split, blocks: int, random: np.random.Generator
     truth, width = job.task.truth(job.labels), job.task.width
     weights = lane_array(width * blocks)
     weights[:] = random.standard_normal(weights.shape) / np.sqrt(blocks * LANES)
-    shares = (truth[split.train_rows].sum(axis=0) + 1) / (len(split.train_rows) + 2)
-    bias = np.log(shares / (1 - shares)).astype(np.float32)
+    bias = job.task.link.prior(truth[split.train_rows]).astype(np.float32)
     squares, scores = np.ones((2, width), np.float32)
-    return Learner(truth, job.task.link.joint, weights, bias, squares, scores, lane_array(width))
+    return Learner(truth, _LINKS.index(job.task.link.name), weights, bias, squares, scores, lane_array(width))
 
 
 def stages(
@@ -110,11 +118,11 @@ def next_draw(draw: np.uint64) -> np.uint64:
 
 @subkernel
 def learn_output(learner: Learner, row: int, hidden: np.ndarray, back: np.ndarray) -> float:
-    """One AdaGrad step on a row's log loss. `hidden` is `[blocks, LANES]`, after its ReLU.
+    """One AdaGrad step on a row's loss. `hidden` is `[blocks, LANES]`, after its ReLU.
 
     Leaves the gradient of each unit before its ReLU in `back`, and returns the sum of their squares.
     """
-    truth, softmax, weights, bias, squares, scores, products = learner
+    truth, link, weights, bias, squares, scores, products = learner
     blocks, width = len(hidden), len(bias)
     largest = np.float32(-np.inf)
     for output in range(width):
@@ -129,17 +137,22 @@ def learn_output(learner: Learner, row: int, hidden: np.ndarray, back: np.ndarra
         largest = max(largest, score)
     whole = np.float32(0)
     for output in range(width):
-        if softmax:
+        if link == _SOFTMAX:
             scores[output] = np.exp(scores[output] - largest)
-        else:
+        elif link == _SIGMOID:
             scores[output] = np.exp(min(scores[output], np.float32(_LARGEST_LOG_ODDS)))
         whole += scores[output]
 
     for block in range(blocks):
         store(back, block, splat(0))
     for output in range(width):
-        probability = scores[output] / (whole if softmax else 1 + scores[output])
-        error = probability - truth[row, output]
+        if link == _IDENTITY:
+            error = (
+                min(max(scores[output] - truth[row, output], -_LARGEST_ERROR), _LARGEST_ERROR) * _ERROR_SCALE
+            )
+        else:
+            probability = scores[output] / (whole if link == _SOFTMAX else 1 + scores[output])
+            error = probability - truth[row, output]
         if abs(error) < _LEAST_ERROR:
             continue
         squares[output] += error * error

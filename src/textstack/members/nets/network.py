@@ -15,6 +15,7 @@ from textstack.kernels.lanes import LANES, lane_array, load, maximum, splat, sto
 from textstack.members.linear.scorer import LinearScorer, quantised
 from textstack.members.nets.layers import Learner, Output, learn_output, new_learner, next_draw, stages
 from textstack.members.protocol import FitResult, Job, Member, Scorer, Unsuited, fit_splits
+from textstack.tasks.kinds import EVERY_KIND
 from textstack.validation.splits import Split
 
 _COLUMNS = 60_000
@@ -52,6 +53,7 @@ class Network(Member):
     dropout: float = 0.85
     epochs: int | None = None
     """By default from 16 on a small table down to 2 on a large one."""
+    tasks = EVERY_KIND
     light = True
 
     def check(self, job: Job) -> None:

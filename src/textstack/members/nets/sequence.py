@@ -27,6 +27,7 @@ from textstack.kernels.lanes import LANES, lane_array, lane_copy
 from textstack.members.nets.convolution import FIXED, WINDOW, Layers, pool_rows, train_epoch
 from textstack.members.nets.layers import Output, new_learner, stages
 from textstack.members.protocol import FitResult, Job, Member, Scorer, Unsuited, fit_splits
+from textstack.tasks.kinds import EVERY_KIND
 from textstack.validation.splits import Split
 
 _COLUMNS = 200_000
@@ -129,6 +130,7 @@ class Sequence(Member):
     """By default from 0.3 on a small table down to 0.14 on a large one."""
     epochs: int | None = None
     """By default 4, and down to 2 past half a million rows."""
+    tasks = EVERY_KIND
     light = True
 
     def check(self, job: Job) -> None:
@@ -220,7 +222,7 @@ def _label_counts(rows: Sparse, truth: np.ndarray, train_rows: np.ndarray) -> _L
     last_row = np.full(rows.width, -1, np.int32)
     _count_labels(rows.arrays, np.ascontiguousarray(truth), train_rows, counts, seen, last_row)
     shares = truth[train_rows].mean(axis=0, dtype=np.float32)
-    deviations = np.sqrt(shares * (1 - shares) + _LEAST_VARIANCE)
+    deviations = np.sqrt(truth[train_rows].var(axis=0, dtype=np.float32) + _LEAST_VARIANCE)
     scales = _RATE_SCALE * max(len(shares), 1) ** -_RATE_FALLOFF / deviations
     return _LabelCounts(counts - seen[:, None] * shares, seen, shares, scales)
 

@@ -25,6 +25,7 @@ from textstack.members.pretrained.folds import (
     train_in_child,
 )
 from textstack.members.protocol import FitResult, Job, Member, Scorer
+from textstack.tasks.kinds import EVERY_KIND
 from textstack.tasks.links import Link
 
 _CPU_WEIGHTS = 15_000_000
@@ -90,6 +91,7 @@ class FineTune(Member):
     epochs: int = 3
     batch: int = 32
     learning_rate: float | None = None
+    tasks = EVERY_KIND
     shrinks = True
 
     def check(self, job: Job) -> None:

@@ -16,6 +16,7 @@ from textstack.features.store import Features, Layout
 from textstack.members.pretrained import choice
 from textstack.members.pretrained.head import Blocks, KernelHead, fit_head, head_seconds
 from textstack.members.protocol import FitResult, Job, Member, Scorer
+from textstack.tasks.kinds import EVERY_KIND
 
 _MOST_OTHER_TEXTS = 2
 """Text columns that are read beside the main one. Each costs another pass of the encoder."""
@@ -125,6 +126,7 @@ class EncoderHead(Member):
     penalty: float | None = None
     gamma: float = 0.25
     landmarks: int = 3000
+    tasks = EVERY_KIND
     shrinks = True
 
     def check(self, job: Job) -> None:

@@ -175,8 +175,9 @@ class _HeadProblem:
         from scipy.optimize import minimize
 
         errors = np.zeros((len(self.mapped), start.shape[1]), np.float32)
-        slopes = np.abs(self.loss((self.mapped @ start)[rows], rows)[1])
-        curvature = (slopes * (1 - slopes)).mean() * len(rows) / len(self.mapped)
+        link = self.job.task.link
+        diagonal, coupling = link.curvature(link.probabilities((self.mapped @ start)[rows]))
+        curvature = (diagonal - coupling**2).mean() * len(rows) / len(self.mapped)
         scale = (1 / np.sqrt(curvature * self.squares + penalty))[:, None]
 
         def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:

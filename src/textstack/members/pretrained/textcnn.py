@@ -25,6 +25,7 @@ from textstack.members.pretrained.folds import (
     train_in_child,
 )
 from textstack.members.protocol import FitResult, Job, Member, Scorer
+from textstack.tasks.kinds import EVERY_KIND
 
 _AXES = 128
 """Read of each token's vector. The time of a step grows in proportion."""
@@ -94,6 +95,7 @@ class TextCNN(Member):
     epochs: int = 5
     batch: int = 64
     learning_rate: float = 2e-3
+    tasks = EVERY_KIND
     shrinks = True
 
     def check(self, job: Job) -> None:

@@ -14,6 +14,7 @@ from textstack.features.store import Features, Layout
 from textstack.members.pretrained import choice
 from textstack.members.pretrained.head import Blocks, KernelHead, fit_head, head_seconds
 from textstack.members.protocol import FitResult, Job, Member, Scorer, Unsuited
+from textstack.tasks.kinds import EVERY_KIND
 
 _TYPICAL_DIMENSIONS = 300
 """For estimates of time, before the file is read. Most published word vectors have this many."""
@@ -47,6 +48,8 @@ class WordVectors(Member):
     penalty: float | None = None
     gamma: float = 0.25
     landmarks: int = 2000
+
+    tasks = EVERY_KIND
 
     def check(self, job: Job) -> None:
         choice.check_positive(self, "penalty", "gamma", "landmarks")

@@ -17,7 +17,7 @@ _FIXED = {
     "use_missing": False,
     "feature_pre_filter": True,
 }
-_OBJECTIVES = {"sigmoid": "binary", "softmax": "multiclass"}
+_OBJECTIVES = {"sigmoid": "binary", "softmax": "multiclass", "identity": "regression"}
 """LightGBM's name for the loss of each link."""
 MISSING_VALUE = -1e30
 """Stands for NaN, below every real value: a `Forest` sends NaN left."""
@@ -81,7 +81,7 @@ def boost(
         return Boosted(forests[0], gains, used)
     for output in range(len(task.link.problems(task.width))):
         for part, rows in zip(parts, sides, strict=True):
-            part.set_label(labels[rows, output] if labels.ndim == 2 else labels[rows])
+            part.set_label(labels[rows] if joint else task.truth(labels[rows])[:, output])
             if weights is not None:
                 part.set_field("weight", weights[rows, output] if weights.ndim == 2 else weights[rows])
             if start is not None:

@@ -15,6 +15,7 @@ from textstack.members.protocol import FitResult, Job, Member, Scorer, fit_split
 from textstack.members.time_shares import seconds_a_split, within
 from textstack.members.trees.boosting import MISSING_VALUE, Boosted, boost
 from textstack.members.trees.forest import Forest, join
+from textstack.tasks.kinds import EVERY_KIND
 from textstack.validation.splits import Split
 
 _MOST_ROWS = 30_000
@@ -75,6 +76,7 @@ class Trees(Member):
     min_rows_in_leaf: int = 4
     column_share: float = 0.35
     """Of the columns that a tree has drawn, the share that each split may choose from."""
+    tasks = EVERY_KIND
     shrinks = True
     libraries = ("lightgbm",)
 

@@ -24,6 +24,7 @@ from textstack.members.time_shares import seconds_a_split, within
 from textstack.members.trees.boosting import MISSING_VALUE, Boosted, boost
 from textstack.members.trees.forest import Forest
 from textstack.members.trees.wide_labels import LabelTable, label_columns, learn_table
+from textstack.tasks.kinds import EVERY_KIND
 from textstack.validation.splits import Split
 
 _STOPPING_SHARE = 0.15
@@ -183,6 +184,7 @@ class Wide(Member):
     reg_lambda: float = 3.0
     class_weight: Literal["balanced"] | None = None
 
+    tasks = EVERY_KIND
     shrinks = True
     libraries = ("lightgbm",)
 
@@ -211,6 +213,8 @@ class Wide(Member):
         for name, (holds, wanted) in rules.items():
             if not holds:
                 raise TextstackError(f'The setting "{name}" must be {wanted}, not {getattr(self, name)!r}.')
+        if not job.task.classes and (self.class_weight or self.stop_on == "auc"):
+            raise TextstackError('"class_weight" and stopping on "auc" need classes. Leave them out.')
         hours = self._core_seconds(job) / 3600
         if hours > _MOST_HOURS:
             raise Unsuited(

@@ -78,7 +78,7 @@ def learn_table(job: Job, rows: np.ndarray, family: str, column: str) -> tuple[L
     truth, classes = job.task.truth(job.labels[rows]).astype(np.float32), job.task.outputs
     if family == "keywords":
         # A rate says as much about either of two classes, but each has keywords of its own.
-        truth, classes = job.task.per_class(truth), job.task.classes
+        classes, truth = job.task.sides(truth)
     learn = _keywords if family == "keywords" else _rates
     groups, group_of_row = np.unique(job.cv.groups[rows], return_inverse=True)
     part_of_row = np.random.default_rng(job.seed).permutation(len(groups))[group_of_row] % _PARTS

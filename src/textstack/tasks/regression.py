@@ -1,0 +1,226 @@
+"""A number for each row."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from textstack.base.errors import TextstackError
+from textstack.base.stored import require
+from textstack.schema.values import as_text, is_missing, numbers
+from textstack.tasks.intervals import Errors
+from textstack.tasks.labels import Encoded
+from textstack.tasks.links import IDENTITY
+from textstack.tasks.metrics import Counts, Guess, Moments, centred_ranks, numeric_moments
+from textstack.tasks.multiclass import Multiclass
+from textstack.tasks.protocol import Decision, Task
+
+_KNOTS = 65
+"""Points on the curve from values to ranks. More follow it more closely, and make `model.json` no clearer."""
+_STRATA = 10
+"""Ranges of the label that each fold gets an equal share of."""
+_RANGES = 5
+"""Ranges that stand for classes. With more, even a close copy of the label would often miss its range."""
+
+
+@dataclass(frozen=True)
+class Regression(Task):
+    """Labels are float64 `[rows]`, with NaN for a missing one.
+
+    Members learn them on a scale of mean 0 and deviation 1, along the line through `knots` and `levels`.
+    Predictions come back along the same line, so they stay within the range of the training labels.
+    """
+
+    knots: tuple[float, ...] = ()
+    """Rising values of the label."""
+    levels: tuple[float, ...] = ()
+    """The truth at each."""
+    decimal: str = "."
+    """The mark that is a decimal point in 1,234 or 1.234."""
+
+    kind = "regression"
+    link = IDENTITY
+    one_class_a_row = False
+    ordered = True
+    metrics = ("rmse", "mae", "spearman")
+
+    @classmethod
+    def of(cls, label: str, values: np.ndarray, decimal: str, metric: str | None) -> "Regression":
+        """For MAE and Spearman, members learn the labels' ranks, which no outlier can sway."""
+        if metric in ("mae", "spearman"):
+            ordered = np.sort(values)
+            knots, places = np.unique(
+                ordered[np.linspace(0, len(values) - 1, _KNOTS).astype(int)], return_index=True
+            )
+            ranks = centred_ranks(ordered)
+            levels = ranks[np.linspace(0, len(values) - 1, _KNOTS).astype(int)[places]] / ranks.std()
+        else:
+            knots = np.array([values.min(), values.max()])
+            levels = (knots - values.mean()) / values.std()
+        return cls(
+            label, (), "float", knots=tuple(knots.tolist()), levels=tuple(levels.tolist()), decimal=decimal
+        )
+
+    def check(self) -> None:
+        require(not self.classes and self.positive is None, "no classes")
+        require(len(self.knots) == len(self.levels) > 1, "a level for each of two or more knots")
+
+    @property
+    def width(self) -> int:
+        return 1
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return (self.label,)
+
+    def encode(self, column: pl.Series) -> Encoded:
+        values = numbers(column, self.decimal).to_numpy()
+        unread = as_text(column).filter(np.isnan(values)).drop_nulls().unique(maintain_order=True)
+        if example := next((cell for cell in unread if not is_missing(cell)), None):
+            raise TextstackError(
+                f'The label "{self.label}" is a number, but a cell holds {example[:40]!r}. Correct it, or '
+                "leave it empty."
+            )
+        return Encoded(values, ~np.isnan(values), {})
+
+    def decode(self, labels: np.ndarray) -> pl.Series:
+        return pl.Series(self.label, labels, pl.Float64)
+
+    def decode_array(self, labels: np.ndarray) -> np.ndarray:
+        return labels
+
+    def json_schema(self) -> dict[str, Any]:
+        return {"type": "number"}
+
+    def truth(self, labels: np.ndarray) -> np.ndarray:
+        return np.interp(labels, self.knots, self.levels).astype(np.float32)[:, None]
+
+    def predicted(self, probabilities: np.ndarray) -> np.ndarray:
+        """The inverse of `truth`."""
+        return np.interp(probabilities[:, 0], self.levels, self.knots)
+
+    def codes(self, labels: np.ndarray) -> np.ndarray:
+        return np.unique(labels, return_inverse=True)[1]
+
+    def as_classes(self, labels: np.ndarray) -> tuple[Task, np.ndarray]:
+        ranges = _ranges(labels, _RANGES)
+        bounds = (
+            (part.min(), part.max()) for part in (labels[ranges == each] for each in range(ranges.max() + 1))
+        )
+        names = tuple(f"{low:.6g}" if low == high else f"{low:.6g} to {high:.6g}" for low, high in bounds)
+        return Multiclass(self.label, names), ranges
+
+    def sides(self, truth: np.ndarray) -> tuple[tuple[str, ...], np.ndarray]:
+        return ("low", "high"), np.hstack([-truth, truth])
+
+    def describe(self, labels: np.ndarray) -> str:
+        return f"from {labels.min():,.6g} to {labels.max():,.6g}, mean {labels.mean():,.6g}"
+
+    def output_columns(self, probabilities: np.ndarray) -> dict[str, np.ndarray]:
+        return {"predicted": self.predicted(probabilities)}
+
+    def losses(self, labels: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+        return np.square(probabilities - self.truth(labels))[:, 0] / 2
+
+    def strata(self, labels: np.ndarray) -> np.ndarray:
+        return _ranges(labels, _STRATA)
+
+    def choose_metric(self, asked: str | None, labels: np.ndarray) -> str:
+        return asked or "rmse"
+
+    def moments(
+        self, metric: str, labels: np.ndarray, probabilities: np.ndarray, predicted: np.ndarray
+    ) -> Moments:
+        return numeric_moments(metric, labels, predicted)
+
+    def score(
+        self, metric: str, labels: np.ndarray, probabilities: np.ndarray, predicted: np.ndarray
+    ) -> float:
+        return self.moments(metric, labels, probabilities, predicted).score()
+
+    def evaluation(
+        self, metric: str, encoded: Encoded, probabilities: np.ndarray, predicted: np.ndarray
+    ) -> dict[str, Any]:
+        rows = encoded.scored_rows(self.label)
+        scores = {
+            name: self.score(name, encoded.labels[rows], probabilities, predicted[rows])
+            for name in self.metrics
+        }
+        return encoded.evaluation(metric, scores, {})
+
+    def right(self, labels: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+        return labels == predicted
+
+    def guesses(self, metric: str, labels: np.ndarray) -> list[Guess]:
+        constant = float(labels.mean() if metric == "rmse" else np.median(labels))
+        score = 0.0 if metric == "spearman" else numeric_moments(metric, labels, np.array(constant)).score()
+        return [Guess("constant", score, f"{constant:,.6g}")]
+
+    def plain_decision(self) -> Decision:
+        return RegressionDecision(self, None)
+
+    def tune_decisions(
+        self,
+        metric: str,
+        labels: np.ndarray,
+        probabilities: np.ndarray,
+        subsets: list[np.ndarray],
+        every_class_measured: bool = True,
+    ) -> list[Decision]:
+        """There is nothing to tune, but the rule for the first subset, which ships, keeps its errors."""
+        errors = Errors.of(labels[subsets[0]], self.predicted(probabilities[subsets[0]]))
+        return [RegressionDecision(self, errors), *[self.plain_decision()] * (len(subsets) - 1)]
+
+    def describe_metric(self, metric: str) -> str:
+        return ""
+
+    def confidence(self, predicted: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+        raise TextstackError(
+            "A number has no probability of being right. For its likely range, use --interval 0.9."
+        )
+
+    # A number has no classes.
+
+    def values(self) -> np.ndarray:
+        return np.empty(0)
+
+    def per_class(self, probabilities: np.ndarray) -> np.ndarray:
+        return probabilities[:, :0]
+
+    def class_counts(self, labels: np.ndarray) -> np.ndarray:
+        return np.empty(0, np.int64)
+
+    def counts(self, labels: np.ndarray, predicted: np.ndarray) -> Counts:
+        return Counts(*np.empty((3, 0), np.int64))
+
+    def overall(self, counts: Counts) -> tuple[float, float, float]:
+        return np.nan, np.nan, np.nan
+
+    def thresholded(self, probabilities: np.ndarray) -> tuple[tuple[str, ...], np.ndarray]:
+        return (), probabilities[:, :0]
+
+
+def _ranges(labels: np.ndarray, most: int) -> np.ndarray:
+    """Each row's range, numbered from 0. Ranges have about as many rows, and equal labels share one."""
+    ranges = ((centred_ranks(labels) + 0.5) * most).astype(np.int64)
+    return np.unique(ranges, return_inverse=True)[1].astype(np.int32)
+
+
+@dataclass(frozen=True, eq=False)
+class RegressionDecision(Decision):
+    task: Regression
+    errors: Errors | None
+    """Out of fold."""
+
+    def apply(self, probabilities: np.ndarray) -> np.ndarray:
+        return self.task.predicted(probabilities)
+
+    def describe(self) -> dict[str, Any]:
+        return {"rule": "the predicted number", "lowest": self.task.knots[0], "highest": self.task.knots[-1]}
+
+    def interval(self, probabilities: np.ndarray, coverage: float) -> np.ndarray:
+        if self.errors is None:
+            return super().interval(probabilities, coverage)
+        bounds = self.errors.interval(self.apply(probabilities), coverage)
+        return bounds.clip(self.task.knots[0], self.task.knots[-1])
