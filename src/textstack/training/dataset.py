@@ -14,8 +14,8 @@ from textstack.features.store import Features, Layout
 from textstack.leaks.columns import Leak, find_leaks
 from textstack.schema.columns import Schema
 from textstack.schema.frames import find_column, without
-from textstack.tasks.learn import learn_task
 from textstack.tasks.protocol import Task
+from textstack.training.labelling import learn_labels
 from textstack.training.roles import choose_schema, without_own_outputs
 from textstack.training.totals import without_totals
 
@@ -60,16 +60,7 @@ def make_dataset(
     if len(label) != frame.height and frame.width:
         raise TextstackError(f"There are {frame.height:,} rows but {len(label):,} labels.")
     frame, label = without_totals(frame, label, reporter)
-    task = learn_task(
-        label,
-        kind=options.task,
-        classes_only=classes_only,
-        metric=options.metric,
-        positive=options.positive,
-        separator=options.label_separator,
-        reporter=reporter,
-    )
-    encoded = task.encode(label)
+    task, encoded = learn_labels(frame, label, options, reporter, classes_only)
     rows = np.flatnonzero(encoded.labelled)
     if len(rows) < FEWEST_ROWS:
         raise TextstackError(
