@@ -123,6 +123,9 @@ class Ordinal(SingleLabel):
     def confidence(self, predicted: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
         return self.per_class(probabilities)[np.arange(len(predicted)), predicted]
 
+    def explained(self, position: int) -> str:
+        return self.outputs[position - 1] if 0 < position < self.width else self.classes[position]
+
     def log_odds(self, probabilities: np.ndarray, position: int) -> np.ndarray:
         """Of this grade or a higher one. For the lowest, of that grade itself."""
         own = probabilities[:, position - 1] if position else 1 - probabilities[:, 0]

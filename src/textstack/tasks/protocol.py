@@ -209,8 +209,12 @@ class Task(Stored):
         """For each row, the position of the class to explain."""
         raise NotImplementedError
 
+    def explained(self, position: int) -> str:
+        """What `log_odds` are of."""
+        return self.classes[position]
+
     def log_odds(self, probabilities: np.ndarray, position: int) -> np.ndarray:
-        """Of one class, for each row."""
+        """Of one class, for each row. For a number, the prediction in the label's units."""
         raise NotImplementedError
 
     def log_odds_form(self, probabilities: np.ndarray, position: int) -> tuple[np.ndarray, float]:
@@ -247,7 +251,8 @@ class Opinion:
     differs: np.ndarray
     """Bool: the suggestion is more probable than the row's label."""
     of_label: np.ndarray
-    """The probability of the row's label. For multi-label, of its least probable yes or no."""
+    """The probability of the row's label. For multi-label, of its least probable yes or no. For a number,
+    of an error as large."""
     of_suggested: np.ndarray
     prior: np.ndarray
     """What `of_label` would be for a model that never looks at the row."""

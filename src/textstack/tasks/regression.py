@@ -14,7 +14,7 @@ from textstack.tasks.labels import Encoded
 from textstack.tasks.links import IDENTITY
 from textstack.tasks.metrics import Counts, Guess, Moments, centred_ranks, numeric_moments
 from textstack.tasks.multiclass import Multiclass
-from textstack.tasks.protocol import Decision, Task
+from textstack.tasks.protocol import Decision, Opinion, Task
 
 _KNOTS = 65
 """Points on the curve from values to ranks. More follow it more closely, and make `model.json` no clearer."""
@@ -22,6 +22,12 @@ _STRATA = 10
 """Ranges of the label that each fold gets an equal share of."""
 _RANGES = 5
 """Ranges that stand for classes. With more, even a close copy of the label would often miss its range."""
+_ROWS_A_BAND = 200
+"""An error is judged among the rows of a like prediction. Fewer follow uneven noise more closely, noisily."""
+_MEDIAN_T = (2 / 3) ** 0.5
+"""The median size of Student's t with 2 degrees of freedom."""
+_LEAST_STEP = 1e-6
+"""Of a score, to measure a slope over."""
 
 
 @dataclass(frozen=True)
@@ -179,6 +185,33 @@ class Regression(Task):
         raise TextstackError(
             "A number has no probability of being right. For its likely range, use --interval 0.9."
         )
+
+    def second_opinion(self, labels: np.ndarray, probabilities: np.ndarray, unlikely: float) -> Opinion:
+        """Errors are taken to follow Student's t with 2 degrees of freedom, whose tails spare honest rows."""
+        predicted = self.predicted(probabilities)
+        errors, usual = np.abs(labels - predicted), np.empty(len(labels))
+        bands = int(np.clip(len(labels) // _ROWS_A_BAND, 1, _STRATA))
+        for rows in np.array_split(np.argsort(predicted, kind="stable"), bands):
+            # Where most labels are one value, such as 0, a band's own errors can be next to nothing.
+            usual[rows] = max(np.median(errors[rows]), np.median(errors)) or errors.mean() or 1
+        t = _MEDIAN_T * errors / usual
+        of_label, certain = 1 - t / np.sqrt(t * t + 2), np.ones(len(labels))
+        return Opinion(predicted, of_label < unlikely, of_label, certain, certain)
+
+    def main_class(self, predicted: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+        return np.zeros(len(predicted), np.int64)
+
+    def explained(self, position: int) -> str:
+        return self.label
+
+    def log_odds(self, probabilities: np.ndarray, position: int) -> np.ndarray:
+        return self.predicted(probabilities)
+
+    def log_odds_form(self, probabilities: np.ndarray, position: int) -> tuple[np.ndarray, float]:
+        """The straight line from the typical label to this prediction, however the scale bends between."""
+        score = float(probabilities[0]) if abs(probabilities[0]) > _LEAST_STEP else _LEAST_STEP
+        typical, predicted = np.interp([0, score], self.levels, self.knots)
+        return np.array([(predicted - typical) / score]), float(typical)
 
     # A number has no classes.
 
