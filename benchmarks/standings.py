@@ -6,7 +6,7 @@ from statistics import geometric_mean
 
 from contestants import PEERS, PRESETS
 from results import Result, Results
-from scoring import noise
+from scoring import error, noise
 
 
 @dataclass(frozen=True)
@@ -30,15 +30,28 @@ class Standings:
         return [self.found[task, contestant] for task in self.tasks if (task, contestant) in self.found]
 
     def best_peer(self, task: str) -> Best | None:
-        """The highest score that a peer has, in these results or in the record."""
+        """The best score that a peer has, in these results or in the record."""
         scores = [Best(self.found[task, p].score, p, False) for p in PEERS if (task, p) in self.found]
         scores += [Best(score, peer, True) for (name, peer), score in self.recorded.items() if name == task]
-        return max(scores, key=lambda best: best.score, default=None)
+        return min(scores, key=lambda best: self.error(task, best.score), default=None)
+
+    def metric(self, task: str) -> str:
+        return next(result.metric for result in self.found.values() if result.task == task)
+
+    def error(self, task: str, score: float) -> float:
+        return error(self.metric(task), score)
+
+    def behind(self, result: Result, score: float) -> float:
+        """By how much the result is worse than `score`. Negative if it is better."""
+        return self.error(result.task, result.score) - self.error(result.task, score)
 
     def error_ratio(self, result: Result) -> float | None:
-        """The result's error, 1 minus its score, over the best peer's. A perfect score has no ratio."""
+        """The result's error over the best peer's. A perfect score has no ratio."""
         best = self.best_peer(result.task)
-        return (1 - result.score) / (1 - best.score) if best and max(best.score, result.score) < 1 else None
+        if best is None:
+            return None
+        ours, theirs = self.error(result.task, result.score), self.error(result.task, best.score)
+        return ours / theirs if ours > 0 and theirs > 0 else None
 
     def mean_error_ratio(self, contestant: str) -> tuple[float | None, int]:
         """The geometric mean of the error ratios, and the number of tasks in it."""

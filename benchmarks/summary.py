@@ -26,13 +26,12 @@ def _by_task(standings: Standings, title: str, show: Callable[[Result], str]) ->
 def _scores(standings: Standings) -> str:
     rows = []
     for task in standings.tasks:
-        metric = next(result.metric for result in standings.found.values() if result.task == task)
         best = standings.best_peer(task)
         rival = f"{best.score:.4f} {best.peer}" if best else ""
         if best and best.recorded:
             rival += " (recorded)"
         scores = _cells(standings, task, standings.contestants, lambda result: f"{result.score:.4f}")
-        rows.append([task, metric, *scores, rival])
+        rows.append([task, standings.metric(task), *scores, rival])
     return table("Test scores", ["Task", "Metric", *standings.contestants, "Best peer"], rows)
 
 
@@ -58,10 +57,14 @@ def _wins(standings: Standings) -> str:
     for preset in standings.presets:
         cells = []
         for peer in peers:
-            won = [r.score >= scores[r.task, peer] for r in standings.of(preset) if (r.task, peer) in scores]
+            won = [
+                standings.behind(r, scores[r.task, peer]) <= 0
+                for r in standings.of(preset)
+                if (r.task, peer) in scores
+            ]
             cells.append(f"{sum(won)} of {len(won)}")
         rows.append([preset, *cells])
-    return table("Tasks with a score at least the peer's", ["Preset", *peers], rows)
+    return table("Tasks with a score at least as good as the peer's", ["Preset", *peers], rows)
 
 
 def _losses(standings: Standings) -> str:
@@ -69,7 +72,7 @@ def _losses(standings: Standings) -> str:
     for preset in standings.presets:
         for result in standings.of(preset):
             best = standings.best_peer(result.task)
-            if best and (behind := best.score - result.score) > 0:
+            if best and (behind := standings.behind(result, best.score)) > 0:
                 noise = standings.noise(result, best.peer)
                 if noise is None:
                     verdict = ["", "not tested"]

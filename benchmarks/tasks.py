@@ -36,14 +36,21 @@ class Task:
         return [name for name in others if table[name].n_unique() < len(table)]
 
     def classes(self, table: pl.DataFrame) -> list[str]:
-        """The label's values, sorted. The last is the positive class."""
+        """The label's values, sorted. The last is the positive class. A regression has none."""
+        if self.kind == "regression":
+            return []
         values = table[self.label]
         if self.kind == "multilabel":
             values = values.str.split(SEPARATOR).explode()
         return values.drop_nulls().unique().sort().cast(pl.String).to_list()
 
     def encode(self, labels: pl.Series, classes: list[str]) -> np.ndarray:
-        """Positions in `classes` (-1 for a label that is not there), or booleans `[rows, classes]`."""
+        """Positions in `classes` (-1 for a label that is not there), or booleans `[rows, classes]`.
+
+        A regression's labels stay numbers.
+        """
+        if self.kind == "regression":
+            return labels.cast(pl.Float64).to_numpy()
         labels = labels.cast(pl.String)
         if self.kind == "multilabel":
             sets = labels.fill_null("").str.split(SEPARATOR)

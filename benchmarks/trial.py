@@ -38,7 +38,7 @@ def median_seconds(predict: Callable[[pl.DataFrame], Any], tables: Iterable[pl.D
 
 
 def encoded(task: Task, predicted: Any, classes: list[str]) -> np.ndarray:
-    if task.metric == "auc":
+    if task.metric == "auc" or task.kind == "regression":
         return np.asarray(predicted, np.float64)
     cells = [SEPARATOR.join(row) if isinstance(row, list | np.ndarray) else str(row) for row in predicted]
     positions = task.encode(pl.Series(cells), classes)

@@ -28,9 +28,10 @@ class Contestant:
         }
 
     def load(self) -> None:
-        last = self.task.classes(read(self.task.train))[-1]
         self.model = textstack.load(self.folder)
-        self.positive = [str(name) for name in self.model.classes].index(last)
+        if self.task.metric == "auc":
+            last = self.task.classes(read(self.task.train))[-1]
+            self.positive = [str(name) for name in self.model.classes].index(last)
 
     def predict(self, table: pl.DataFrame) -> Any:
         if self.task.metric == "auc":

@@ -1,4 +1,4 @@
-"""TF-IDF on words and characters, vectorised once, and a linear SVM with its penalty cross-validated."""
+"""TF-IDF on words and characters, vectorised once, and a linear model with its penalty cross-validated."""
 
 from pathlib import Path
 from typing import Any
@@ -8,6 +8,7 @@ import polars as pl
 from joblib import parallel_config
 from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import Ridge
 from sklearn.metrics import precision_recall_curve
 from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold, cross_val_predict
 from sklearn.multiclass import OneVsRestClassifier
@@ -17,6 +18,7 @@ from tasks import Task, read
 
 SCORERS = {"auc": "roc_auc", "f1": "f1", "macro-f1": "f1_macro", "accuracy": "accuracy"}
 PENALTIES = [0.03, 0.1, 0.3, 1]
+RIDGE_PENALTIES = [0.3, 1, 3, 10]
 CORES = 2
 
 
@@ -46,8 +48,20 @@ class Contestant:
         features = self._features(table, "fit_transform")
         # liblinear releases the GIL, and worker processes would add their imports to the time.
         with parallel_config("threading", n_jobs=CORES):
-            self._fit_svm(features, labels)
+            if task.kind in ("ordinal", "regression"):
+                self._fit_ridge(features, labels)
+            else:
+                self._fit_svm(features, labels)
         return {}
+
+    def _fit_ridge(self, features: sparse.csr_matrix, labels: np.ndarray) -> None:
+        folds = KFold(5, shuffle=True, random_state=0)
+        search = GridSearchCV(Ridge(), {"alpha": RIDGE_PENALTIES}, scoring="neg_mean_squared_error", cv=folds)
+        self.model = search.fit(features, labels).best_estimator_
+        if self.task.kind == "ordinal":
+            # Cut so that each grade keeps its share of the rows.
+            shares = np.cumsum(np.bincount(labels))[:-1] / len(labels)
+            self.thresholds = np.quantile(cross_val_predict(self.model, features, labels, cv=folds), shares)
 
     def _fit_svm(self, features: sparse.csr_matrix, labels: np.ndarray) -> None:
         metric, multilabel = self.task.metric, self.task.kind == "multilabel"
@@ -73,6 +87,10 @@ class Contestant:
 
     def predict(self, table: pl.DataFrame) -> Any:
         features = self._features(table, "transform")
+        if self.task.kind == "regression":
+            return self.model.predict(features)
+        if self.task.kind == "ordinal":
+            return self.classes[np.searchsorted(self.thresholds, self.model.predict(features))]
         if self.task.metric == "auc":
             return self.model.decision_function(features)
         if self.task.kind == "multilabel":
