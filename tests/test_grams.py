@@ -18,7 +18,7 @@ from textstack.base.workers import Workers
 from textstack.features.sparse.grams import Grams
 from textstack.features.sparse.masks import Masked
 from textstack.features.sparse.matrix import View, learn_vocabulary, tfidf
-from textstack.features.sparse.pairs import Compared, find_pairs
+from textstack.features.sparse.pairs import Compared, TwoWayPair, find_pairs
 from textstack.features.store import Features, Layout, Pair
 from textstack.features.tabular.statistics import statistics
 from textstack.features.tabular.wide import FAMILIES, learn_wide
@@ -176,7 +176,7 @@ def test_pairs_are_found_from_the_data():
     table = made_up.pairs(300)
     other = made_up.reviews(300, seed=5)["text"]
     assert find_pairs(features(first=table["first"], other=other, second=table["second"])) == (
-        Pair("first", "second", True),
+        TwoWayPair("first", "second"),
     )
     opening = [" ".join(text.split()[:2]) for text in other]
     assert find_pairs(features(title=opening, body=other)) == (Pair("title", "body", False),)

@@ -11,6 +11,7 @@ from textstack.base.stored import Stored, require
 from textstack.encoders import process
 from textstack.encoders.cache import Cache, cache_keys
 from textstack.encoders.checkpoint import ALIGNMENTS, Checkpoint, SavedTokenizer, TextOrPair, Tokens, lengths
+from textstack.features.sparse.pairs import keeps_order
 from textstack.features.store import Features, Layout
 
 _POOLING_VERSION = 1
@@ -87,12 +88,13 @@ def computed_embeddings(features: Features) -> list[Embedding]:
 
 
 def tokenized(features: Features, tokenizer: SavedTokenizer, columns: tuple[str, ...]) -> Distinct:
-    """The `Tokens` of one column, or of two joined. A symmetric pair is read in sorted order, so that
+    """The `Tokens` of one column, or of two joined. A pair that does not keep its order is sorted, so that
     swapping its texts changes nothing."""
     rows: list[TextOrPair] = features.column(columns[0]).to_list()
     if len(columns) == 2:
         rows = list(zip(features.column(columns[0]), features.column(columns[1]), strict=True))
-        if any(pair.symmetric and {pair.first, pair.second} == {*columns} for pair in features.layout.pairs):
+        unordered = [{pair.first, pair.second} for pair in features.layout.pairs if not keeps_order(pair)]
+        if {*columns} in unordered:
             rows = [(min(row), max(row)) for row in rows]
     numbers: dict[TextOrPair, int] = {}
     index = np.array([numbers.setdefault(row, len(numbers)) for row in rows], np.int64)

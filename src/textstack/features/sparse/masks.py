@@ -12,7 +12,7 @@ from textstack.features.sparse.grams import (
     slot_table,
     word_sequences,
 )
-from textstack.features.sparse.pairs import Compared
+from textstack.features.sparse.pairs import Compared, readings
 from textstack.features.sparse.rows import Sparse, longest_row
 from textstack.features.store import Features, Layout, Pair
 from textstack.features.text import CODE, Texts
@@ -46,10 +46,13 @@ def _masked_keys(features: Features, source: Masked) -> Sparse:
     first, second = (features.get(word_sequences, column) for column in (pair.first, pair.second))
     shared = Compared(pair, "shared", "words", 1).keys(features)
     # Each text is written twice, and four texts have five stretches of padding around them.
-    lengths = 2 * (first.lengths + second.lengths) + 5 * _PADDING
+    each = 2 * (first.lengths + second.lengths) + 5 * _PADDING
+    lengths = each * len(readings(pair))
     stops = np.cumsum(lengths)
     masked = Texts(np.zeros(int(lengths.sum()), np.int32), stops - lengths, stops)
-    _mask((first.arrays, second.arrays), shared.arrays, pair.symmetric, masked.starts, masked.points)
+    for number, symmetric in enumerate(readings(pair)):
+        starts = masked.starts + number * each
+        _mask((first.arrays, second.arrays), shared.arrays, symmetric, starts, masked.points)
     return count_points(features, masked, words=False, longest=_LONGEST)
 
 

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from textstack.base.stored import Stored
+from textstack.features.pair_option import named_pairs
 from textstack.features.sparse.grams import (
     SIZE,
     Grams,
@@ -29,8 +30,8 @@ _FEWEST_FILLED = 8
 """Rows that have both texts. Fewer give no usable standard error."""
 _LEAST_EXCESS, _STANDARD_ERRORS = 0.01, 3
 """A pair's Jaccard index within rows must pass that across rows by both: enough to matter, and not luck."""
-_SYMMETRIC_LENGTH_RATIO, _SYMMETRIC_OVERLAP = 1.16, 0.75
-"""Looser bounds find more symmetric pairs, and wrongly hide the order of more that are not."""
+_ALIKE_LENGTH_RATIO, _ALIKE_OVERLAP = 1.16, 0.75
+"""Looser bounds give more pairs a symmetric reading too, which helps only texts of one kind."""
 _UNEVEN_LENGTH_RATIO = 8
 """Past this, nearly all of the longer text is unshared, whatever the shorter one says."""
 _SIZES = 3
@@ -39,6 +40,25 @@ COUNTS = 3
 """Of the figures of one overlap, this many are counts, and as many more are ratios."""
 SECOND = 0x5BD1E990
 """Turns a key into another of the same size, to tell the second text's n-grams from the first's."""
+
+
+@dataclass(frozen=True)
+class TwoWayPair(Pair):
+    """Two texts of one kind. Only the labels can tell whether their order matters.
+
+    It has all that a symmetric pair has, and ordered features as well, so each fold learns which to use.
+    """
+
+    symmetric: bool = True
+
+
+def keeps_order(pair: Pair) -> bool:
+    return isinstance(pair, TwoWayPair) or not pair.symmetric
+
+
+def readings(pair: Pair) -> tuple[bool, ...]:
+    """For each way in which the pair is read, whether that way is symmetric."""
+    return (True, False) if isinstance(pair, TwoWayPair) else (pair.symmetric,)
 
 
 @dataclass(frozen=True)
@@ -116,16 +136,19 @@ def _split_keys(
 
 
 def overlaps(features: Features, pair: Pair, unit: Unit, longest: int) -> np.ndarray:
-    """float32 `[rows, sizes, 6]`: three counts and three ratios for each size of n-gram.
+    """float32 `[rows, readings * sizes, 6]`: three counts and three ratios for each size of n-gram.
 
     The counts are of those that are shared, only first and only second. The ratios are the Jaccard index and
-    the share of each text that is shared. In a symmetric pair, the text with fewer counts as the first.
+    the share of each text that is shared. In a symmetric reading, the text with fewer counts as the first.
     """
     first, second = _both(features, pair, unit, longest)
     shared = Compared(pair, "shared", unit, longest).keys(features)
-    found = np.zeros((len(first), min(longest, _SIZES), 2 * COUNTS), np.float32)
-    _measure_overlaps((shared.arrays, first.arrays, second.arrays), pair.symmetric, found)
-    return found
+    parts = []
+    for symmetric in readings(pair):
+        found = np.zeros((len(first), min(longest, _SIZES), 2 * COUNTS), np.float32)
+        _measure_overlaps((shared.arrays, first.arrays, second.arrays), symmetric, found)
+        parts.append(found)
+    return np.concatenate(parts, axis=1)
 
 
 @kernel
@@ -148,36 +171,62 @@ def _measure_overlaps(sides: tuple[tuple[np.ndarray, ...], ...], symmetric: bool
 
 
 def choose_pairs(features: Features, asked: tuple[str, ...]) -> tuple[Pair, ...]:
-    """`asked` has the values of `--pair`."""
-    return find_pairs(features)
+    """The pairs that `asked`, the values of `--pair`, names. If it is empty, those that are found."""
+    if not asked:
+        return find_pairs(features)
+    pairs = []
+    for first, second, ordered in named_pairs(asked, features.layout):
+        uneven = ordered and features.learn(likeness, first, second).uneven
+        pairs.append(Pair(first, second, not ordered, uneven))
+    return tuple(pairs)
 
 
 def find_pairs(features: Features) -> tuple[Pair, ...]:
     """The text columns that have more in common within a row than across rows, the closest first."""
-    if len(features.layout.texts) < 2:
-        return ()
-    rows = np.sort(np.random.default_rng(0).permutation(len(features))[:_SAMPLE_ROWS])
-    sample = Features(features.frame[rows], features.layout, features.workers)
-    words = {column: Grams(column, "words", 2).keys(sample) for column in features.layout.texts}
     found = []
-    for first, second in combinations(words, 2):
-        filled = np.flatnonzero((words[first].lengths > 0) & (words[second].lengths > 0))
-        if len(filled) < _FEWEST_FILLED:
-            continue
-        left, right = words[first][filled], words[second][filled]
-        within = _jaccard(sample, left, right)
-        moved = np.roll(np.arange(len(filled)), len(filled) // 2)
-        across = _jaccard(sample, left, right[moved])
-        excess = within - across
-        if excess.mean() <= max(_LEAST_EXCESS, _STANDARD_ERRORS * excess.std() / np.sqrt(len(filled))):
-            continue
-        lengths = [np.log(sample.get(texts, column).lengths[filled]).mean() for column in (first, second)]
-        ratio = float(np.exp(abs(lengths[0] - lengths[1])))
-        # Symmetric columns are as long, and as close to each other's texts as to their own.
-        own = _jaccard(sample, left, left[moved])
-        symmetric = bool(ratio < _SYMMETRIC_LENGTH_RATIO and across.mean() >= _SYMMETRIC_OVERLAP * own.mean())
-        found.append((excess.mean(), Pair(first, second, symmetric, uneven=ratio > _UNEVEN_LENGTH_RATIO)))
+    for first, second in combinations(features.layout.texts, 2):
+        measured = features.learn(likeness, first, second)
+        if measured.excess:
+            pair = (
+                TwoWayPair(first, second) if measured.alike else Pair(first, second, False, measured.uneven)
+            )
+            found.append((measured.excess, pair))
     return tuple(pair for _, pair in sorted(found, key=lambda item: -item[0])[:MOST_PAIRS])
+
+
+class Likeness(NamedTuple):
+    """How two text columns compare. It sees no label."""
+
+    excess: float = 0.0
+    """Their Jaccard index within rows, less that across rows. 0 if that is too small to trust."""
+    alike: bool = False
+    """They hold texts of one kind: as long, and as close to each other's texts as to their own."""
+    uneven: bool = False
+
+
+def likeness(features: Features, first: str, second: str) -> Likeness:
+    sample = features.learn(_sample)
+    left, right = (Grams(column, "words", 2).keys(sample) for column in (first, second))
+    filled = np.flatnonzero((left.lengths > 0) & (right.lengths > 0))
+    if len(filled) < _FEWEST_FILLED:
+        return Likeness()
+    left, right = left[filled], right[filled]
+    moved = np.roll(np.arange(len(filled)), len(filled) // 2)
+    across, own = _jaccard(sample, left, right[moved]), _jaccard(sample, left, left[moved])
+    excess = _jaccard(sample, left, right) - across
+    least = max(_LEAST_EXCESS, _STANDARD_ERRORS * excess.std() / np.sqrt(len(filled)))
+    lengths = [np.log(sample.get(texts, column).lengths[filled]).mean() for column in (first, second)]
+    ratio = float(np.exp(abs(lengths[0] - lengths[1])))
+    return Likeness(
+        excess=float(excess.mean()) if excess.mean() > least else 0.0,
+        alike=bool(ratio < _ALIKE_LENGTH_RATIO and across.mean() >= _ALIKE_OVERLAP * own.mean()),
+        uneven=ratio > _UNEVEN_LENGTH_RATIO,
+    )
+
+
+def _sample(features: Features) -> Features:
+    rows = np.sort(np.random.default_rng(0).permutation(len(features))[:_SAMPLE_ROWS])
+    return Features(features.frame[rows], features.layout, features.workers)
 
 
 def _jaccard(sample: Features, first: Sparse, second: Sparse) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 
 from textstack.base.stored import Stored, require
 from textstack.features.sparse.grams import find_slot, gram_key, hold_keys, next_word, slot_table
-from textstack.features.sparse.pairs import Compared
+from textstack.features.sparse.pairs import Compared, keeps_order
 from textstack.features.sparse.rows import Sparse, fill_rows, longest_row
 from textstack.features.store import Features, Layout, Pair
 from textstack.features.text import CODE, DENSE, MARK, SPACE, mix, texts
@@ -34,7 +34,7 @@ _HANGUL, _HANGUL_END, _FINALS = 0xAC00, 0xD7A4, 28
 
 @dataclass(frozen=True)
 class Subwords(Stored):
-    """The tokens of `columns`, in order. The two texts of a symmetric `pair` are not told apart.
+    """The tokens of `columns`, in order. The texts of `pair` are told apart if it keeps their order.
 
     A token is a word, a symbol, or a Chinese, Japanese or Korean character. A run of letters too long for a
     word, as in Thai, is cut into short tokens.
@@ -60,7 +60,7 @@ def _subwords(features: Features, source: Subwords) -> Sparse:
     pair = source.pair
     paired = (pair.first, pair.second) if pair else ()
     numbers = {name: min(number, _LAST_COLUMN) for number, name in enumerate(source.columns, 1)}
-    if pair and pair.symmetric:
+    if pair and not keeps_order(pair):
         numbers[pair.second] = numbers[pair.first]
     columns = {name: features.get(texts, name) for name in source.columns}
     shared = Compared(pair, "shared", "words", 1).keys(features) if pair else None

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from textstack.features.segment import flatten, plain_text, words
+from textstack.features.sparse.pairs import keeps_order
 from textstack.features.store import Features, Pair
 
 _CLAUSE = r"[^,.;:!?\n\r。、،؛؟।]*\w[^,.;:!?\n\r。、،؛؟।]*"
@@ -32,7 +33,7 @@ def lengths(features: Features, column: str) -> pl.DataFrame:
 def length_ratios(features: Features, pair: Pair) -> pl.DataFrame:
     first, second = (features.get(lengths, column) for column in (pair.first, pair.second))
     ratios = ((first + 1) / (second + 1)).select(pl.all().log().name.prefix("log ratio of "))
-    return ratios.select(pl.all().abs()) if pair.symmetric else ratios
+    return ratios if keeps_order(pair) else ratios.select(pl.all().abs())
 
 
 def substrings(features: Features, pair: Pair) -> pl.DataFrame:
@@ -151,8 +152,8 @@ def _overlap(what: str, first: pl.Series, second: pl.Series, pair: Pair) -> pl.D
 
 
 def _shares(common: np.ndarray, first: pl.Series, second: pl.Series, pair: Pair) -> dict[str, np.ndarray]:
-    """`common` over the size of each text. In a symmetric pair, the order of the texts must not show."""
+    """`common` over the size of each text. Unless the pair keeps its order, that must not show."""
     sizes = np.maximum([first.to_numpy(), second.to_numpy()], 1)
-    if pair.symmetric:
+    if not keeps_order(pair):
         return {"the smaller": common / sizes.min(axis=0), "the larger": common / sizes.max(axis=0)}
     return {pair.first: common / sizes[0], pair.second: common / sizes[1]}

@@ -12,7 +12,8 @@ from textstack.encoders import process
 from textstack.encoders.checkpoint import ALIGNMENTS, Checkpoint, lengths
 from textstack.features.dense.embeddings import Embedding, Monitor, computed_embeddings
 from textstack.features.main_text import texts_by_size
-from textstack.features.store import Features, Layout
+from textstack.features.sparse.pairs import keeps_order, likeness
+from textstack.features.store import Features, Layout, Pair
 from textstack.members.pretrained import choice
 from textstack.members.pretrained.head import Blocks, KernelHead, fit_head, head_seconds
 from textstack.members.protocol import FitResult, Job, Member, Scorer
@@ -34,8 +35,9 @@ _COSINES_AT_ONCE = 1024
 # Each group's weight in the kernel's distance between two rows. More for one leaves less say to the others.
 _MAIN_TEXT_WEIGHT, _OTHER_TEXT_WEIGHT = 1.0, 0.5
 _PRODUCT_WEIGHT = 0.2
-_SYMMETRIC_WEIGHTS = {"unmatched": 1.0, "alignments": 0.5, "distances": 0.6, "difference": 0.3}
-_ORDERED_WEIGHTS = {"difference": 0.6, "distances": 0.3, "second": 0.2}
+_DIRECTION_WEIGHT = 0.4
+_JOINED_WEIGHTS = {"unmatched": 1.0, "alignments": 0.5, "distances": 0.6, "difference": 0.3}
+_APART_WEIGHTS = {"difference": 0.6, "distances": 0.3, "second": 0.2}
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +48,9 @@ class EncoderInputs(Stored):
     pair: tuple[Embedding, ...] = ()
     """Two texts, each encoded alone, to be compared."""
     joined: Embedding | None = None
-    """For a symmetric pair: both texts, read together."""
+    """For two texts of one kind: both, read together."""
+    in_order: bool = False
+    """Whether the head also sees which of the joined texts is which, by their signed difference."""
 
     def check(self) -> None:
         require(self.texts or self.pair, "a text to read")
@@ -88,14 +92,16 @@ class EncoderInputs(Stored):
             return groups
         first, second = vectors[self.pair[0]], vectors[self.pair[1]]
         groups.append((first[:, -1] * second[:, -1], _PRODUCT_WEIGHT))
+        if self.in_order:
+            groups.append((first - second, _DIRECTION_WEIGHT))
         compared = {"distances": np.sqrt(_ABOVE_ANY_COSINE - cosines(first, second))}
         if self.joined:
-            weights = _SYMMETRIC_WEIGHTS
+            weights = _JOINED_WEIGHTS
             compared["unmatched"] = vectors[self.joined][..., :-ALIGNMENTS]
             compared["alignments"] = vectors[self.joined][..., -ALIGNMENTS:]
             compared["difference"] = np.abs(first[:, -1] - second[:, -1])
         else:
-            weights = _ORDERED_WEIGHTS
+            weights = _APART_WEIGHTS
             compared["difference"] = np.abs(first - second)
             compared["second"] = second[:, -1]
         return groups + [(compared[name], weight) for name, weight in weights.items()]
@@ -162,7 +168,7 @@ class EncoderHead(Member):
         name = None if self.encoder else choice.encoder_name(job, None)
         if name == choice.ENGLISH and not pairs:
             return choice.SECOND_ENGLISH
-        if name == choice.CHINESE and pairs and pairs[0].symmetric:
+        if name == choice.CHINESE and pairs and _read_together(job.features, pairs[0]):
             # This default was not trained to put texts that mean the same close together.
             return choice.MULTILINGUAL
         return None
@@ -181,11 +187,12 @@ class EncoderHead(Member):
         pair = job.features.layout.pairs[0]
         both = [column for column in columns if column in (pair.first, pair.second)]
         others = [embed(name, column) for column in columns[:_MOST_OTHER_TEXTS] if column not in both]
-        if not pair.symmetric:
+        if not _read_together(job.features, pair):
             first, second = embed(name, both[0]), embed(name, both[1])
             return EncoderInputs(texts=(first, *others), pair=(first, second))
         apart = tuple(embed(second_name or name, column) for column in both)
-        return EncoderInputs(texts=tuple(others), pair=apart, joined=embed(name, *both))
+        joined = embed(name, pair.first, pair.second)
+        return EncoderInputs(texts=tuple(others), pair=apart, joined=joined, in_order=keeps_order(pair))
 
     def _head_seconds(self, job: Job, inputs: EncoderInputs) -> float:
         values = sum(
@@ -212,6 +219,11 @@ class EncoderHead(Member):
             f"All {depth} layers of the encoder would take about {needed:,.0f} s, so it is cut to {layers}."
         )
         return self._inputs(job, layers)
+
+
+def _read_together(features: Features, pair: Pair) -> bool:
+    """Texts of one kind are compared token by token, whether or not their order matters."""
+    return pair.symmetric or features.learn(likeness, pair.first, pair.second).alike
 
 
 def _encoding_seconds(job: Job, embeddings: list[Embedding], cached: bool = True) -> float:

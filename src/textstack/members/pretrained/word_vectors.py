@@ -10,6 +10,7 @@ from textstack.encoders.checkpoint import TokenTable
 from textstack.features.dense.vectors import WordTable, mean_vectors, positions
 from textstack.features.dense.vectors_file import read_vectors
 from textstack.features.segment import flatten, words
+from textstack.features.sparse.pairs import keeps_order
 from textstack.features.store import Features, Layout
 from textstack.members.pretrained import choice
 from textstack.members.pretrained.head import Blocks, KernelHead, fit_head, head_seconds
@@ -105,7 +106,7 @@ def _blocks(features: Features, table: TokenTable | WordTable) -> Blocks:
         for pair in features.layout.pairs:
             first, second = means[pair.first][rows], means[pair.second][rows]
             compared += [(np.abs(first - second), 1.0), (first * second, _PRODUCT_WEIGHT)]
-            if pair.symmetric:
+            if not keeps_order(pair):
                 alone |= {pair.first: np.minimum(first, second), pair.second: np.maximum(first, second)}
         return [(values, 1.0) for values in alone.values()] + compared
 

@@ -37,6 +37,11 @@ def _with_width(svd: Fields) -> Fields:
     return svd | {"width": svd["components"].shape[-1]}
 
 
+def _without_order(inputs: Fields) -> Fields:
+    """Version 1 joined only the texts of a symmetric pair."""
+    return inputs | {"in_order": False}
+
+
 def _with_fallbacks(model: Fields) -> Fields:
     """Version 1 kept nothing of what the training table was like."""
     profile = TYPES["profile"].load_class()(filled={}, categories={}, rare={})
@@ -67,6 +72,7 @@ TYPES = {
     "ngrams": StoredType("features.sparse.grams:Grams"),
     "compared-ngrams": StoredType("features.sparse.pairs:Compared"),
     "masked-ngrams": StoredType("features.sparse.masks:Masked"),
+    "two-way-pair": StoredType("features.sparse.pairs:TwoWayPair"),
     "subwords": StoredType("features.sparse.subwords:Subwords"),
     "cells": StoredType("features.sparse.cells:Cells"),
     "overlap-bins": StoredType("features.sparse.cells:OverlapBins"),
@@ -90,7 +96,7 @@ TYPES = {
     "wide-split": StoredType("members.trees.wide:WidePart"),
     "label-table": StoredType("members.trees.wide_labels:LabelTable"),
     "frozen-encoder": StoredType("members.pretrained.frozen:EncoderScorer"),
-    "encoder-inputs": StoredType("members.pretrained.frozen:EncoderInputs"),
+    "encoder-inputs": StoredType("members.pretrained.frozen:EncoderInputs", (_without_order,)),
     "similarities": StoredType("members.pretrained.frozen:Similarities"),
     "kernel-head": StoredType("members.pretrained.head:KernelHead"),
     "gaussian-kernel": StoredType("members.pretrained.head:GaussianKernel"),
