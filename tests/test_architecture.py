@@ -32,7 +32,7 @@ LAYERS = [
     "report",
     "runs",
     "cli",
-    "classifier",
+    "estimators",
     "__main__",
 ]
 KINDS = {"binary", "multiclass", "multilabel", "ordinal", "regression"}

@@ -42,12 +42,15 @@ def test_every_option_is_documented_and_reaches_each_front_end():
     from dataclasses import fields
     from inspect import signature
 
-    from textstack import TextClassifier
+    from textstack import TextClassifier, TextRegressor
     from textstack.base.options import Options
     from textstack.cli.train import train
 
     names = {field.name for field in fields(Options)}
     assert set(signature(train).parameters) == names | {"as_json", "config"}
-    assert set(TextClassifier().get_params()) - names == {"verbose"}
+    of_classifier, of_regressor = TextClassifier().get_params(), TextRegressor().get_params()
+    assert of_classifier.keys() - names == {"verbose", "pickle_rows"}
+    assert of_regressor.items() <= of_classifier.items()
+    assert of_classifier.keys() - of_regressor.keys() == {"task", "positive", "label_separator", "empty"}
     manual = (ROOT / "docs/options.md").read_text("utf-8")
     assert [name for name in names - {"data"} if f"--{name.replace('_', '-')}" not in manual] == []

@@ -1,21 +1,31 @@
-"""Turn a labelled table of text, in any language, into a classifier."""
+"""Turn a labelled table of text, in any language, into a classifier or a regressor."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
-__all__ = ["Model", "TextClassifier", "TextstackError", "TextstackWarning", "explain", "load"]
+__all__ = [
+    "Model",
+    "TextClassifier",
+    "TextRegressor",
+    "TextstackError",
+    "TextstackWarning",
+    "explain",
+    "load",
+]
 
 if TYPE_CHECKING:
     from textstack.base.errors import TextstackError, TextstackWarning
-    from textstack.classifier import TextClassifier
+    from textstack.estimators.classifier import TextClassifier
+    from textstack.estimators.regressor import TextRegressor
     from textstack.explanations import explain
     from textstack.model.model import Model, load
 
 _HOMES = {
     "Model": "model.model",
     "load": "model.model",
-    "TextClassifier": "classifier",
+    "TextClassifier": "estimators.classifier",
+    "TextRegressor": "estimators.regressor",
     "TextstackError": "base.errors",
     "TextstackWarning": "base.errors",
     "explain": "explanations",
