@@ -61,7 +61,7 @@ def test_joined_labels():
     series, reporter = pl.Series("y", ["b| a", "a", None, "c|b|"]), Reporter()
     assert learn_task(series, reporter=reporter).kind == "multiclass"
     assert '--label-separator "|"' in reporter.warnings[0]
-    task = learn_task(series, separator="|")
+    task = learn_task(series, separator="|", empty="unlabelled")
     encoded = task.encode(series)
     assert encoded.labelled.tolist() == [True, True, False, True]
     assert task.decode(encoded.labels).to_list() == ["a|b", "a", "", "b|c"]

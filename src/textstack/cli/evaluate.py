@@ -8,6 +8,7 @@ def evaluate(
     data: shared.Data,
     as_json: shared.AsJson = False,
     label: shared.Label = None,
+    empty: shared.Empty = None,
     member: shared.MemberName = None,
     no_header: shared.NoHeader = False,
     encoding: shared.Encoding = None,
@@ -21,19 +22,21 @@ def evaluate(
     from textstack.io.read import read_table
     from textstack.kernels.compile import compile_notice
     from textstack.model.model import load
-    from textstack.schema.frames import find_column
+    from textstack.tasks.label_columns import label_for, label_names
 
     display, loaded = Display(), load(model)
-    name = label[0] if label else loaded.task.label
     reading = ReadOptions.from_flags(no_header, encoding, separator, no_quotes, sheet)
-    frame = read_table(data, reading, [name, *loaded.schema.features], display)
-    labels = frame.get_column(find_column(name, frame.columns, data))
+    frame = read_table(
+        data, reading, [*(label or label_names(loaded.task)), *loaded.schema.features], display
+    )
+    labels = label_for(loaded.task, frame, label or (), data)
     with compile_notice(display):
-        result = loaded.evaluate_table(frame, labels, member, display, data)
+        result = loaded.evaluate_table(frame, labels, member, display, data, empty)
     if as_json:
         print_json(result)
         return
-    print(class_table(result["classes"]), end="\n\n")
+    if result["classes"]:
+        print(class_table(result["classes"]), end="\n\n")
     print(table_lines(["metric", "score"], list(result["scores"].items())), end="\n\n")
     score, expected = _figure(result["score"]), _figure(loaded.facts["cv_score"])
     print(f"{result['metric']} on {result['rows']:,} rows: {score} (cross-validated: {expected})")

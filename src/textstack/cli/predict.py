@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
+from textstack.base.errors import TextstackError
 from textstack.cli import shared
 from textstack.cli.shared import flag, option
 
@@ -27,7 +28,10 @@ def predict(
     abstain: Annotated[
         float | None, option("PRECISION", "Label only rows sure enough for this precision.")
     ] = None,
-    threshold: Annotated[float | None, option("P", "Give a class from this probability.")] = None,
+    threshold: Annotated[
+        list[str] | None,
+        option("P|CLASS=P", "Give every class, or one, from this probability. Can be repeated."),
+    ] = None,
     min_precision: Annotated[
         float | None, option("P", "Use the threshold with the best recall at P.")
     ] = None,
@@ -69,7 +73,7 @@ def predict(
         top=top,
         abstain=abstain,
         interval=interval,
-        rule=Rule(threshold, min_precision, min_recall),
+        rule=Rule(_thresholds(threshold or []) or None, min_precision, min_recall),
     )
     predictor = Predictor(loaded, wanted, "standard input" if data == "-" else data)
     reading = ReadOptions.from_flags(no_header, encoding, separator, no_quotes, sheet)
@@ -89,3 +93,17 @@ def predict(
     if least := predictor.least_confidences[0]:
         display.note(f"Rows with a confidence below {least:g} have no label.")
     display.note(f"Predicted {rows:,} rows" + (f" into {out}." if out else "."))
+
+
+def _thresholds(given: list[str]) -> dict[str | None, float]:
+    """By class, with a plain P under None."""
+    found: dict[str | None, float] = {}
+    for text in given:
+        name, equals, value = text.rpartition("=")
+        try:
+            found[name if equals else None] = float(value)
+        except ValueError:
+            raise TextstackError(
+                f'--threshold takes a probability, as in 0.3 or billing=0.3, not "{text}".'
+            ) from None
+    return found

@@ -9,11 +9,13 @@ from textstack.base.errors import TextstackError, listed
 from textstack.schema.frames import loose
 from textstack.schema.identifiers import name_says
 from textstack.schema.values import as_text, category, each, number
+from textstack.tasks.label_columns import label_names
 from textstack.tasks.labels import class_key
 from textstack.tasks.protocol import Task
 
 _PROBABILITY_WORDS = ("prob", "score", "p_")
 _LABEL = -1
+"""A label of several columns goes on with -2, -3 and so on."""
 
 
 @dataclass(frozen=True)
@@ -35,8 +37,8 @@ def check_like(
     """Refuse a sample that does not fit these ids, or this many rows. Else say what will fill it."""
     contents = []
     for name, source in _shape(sample, ids, task, rows, metric).sources.items():
-        if source == _LABEL:
-            contents.append(f"the predicted label in {name}")
+        if source <= _LABEL:
+            contents.append(f"the predicted {'label' if task.classes else 'number'} in {name}")
         else:
             contents.append(f'the probability of "{task.classes[source]}" in {name}')
     return f"The submission has {listed(contents, 3)}."
@@ -56,7 +58,7 @@ def like(
     task: Task,
     metric: str | None = None,
 ) -> pl.DataFrame:
-    """`predictions` with the sample's columns, id order and kind of value. Its last columns are the label
+    """`predictions` with the sample's columns, id order and kind of value. Its last columns are the label's
     and each class's probability, whatever their names.
 
     A sample of only 0 and 1 could stand for labels or probabilities. It means labels, unless the column's
@@ -64,8 +66,10 @@ def like(
     """
     shape = _shape(sample, ids, task, predictions.height, metric)
     ordered = predictions if shape.order is None else predictions[shape.order]
-    label, *probabilities = ordered.get_columns()[-1 - len(task.classes) :]
-    by_source = {_LABEL: label, **dict(enumerate(probabilities))}
+    parts = len(label_names(task))
+    columns = ordered.get_columns()[-parts - len(task.classes) :]
+    by_source = {_LABEL - place: column for place, column in enumerate(columns[:parts])}
+    by_source |= dict(enumerate(columns[parts:]))
     return pl.DataFrame(
         {
             name: sample.get_column(name) if name == shape.id else by_source[shape.sources[name]]
@@ -85,14 +89,22 @@ def _shape(
     id_name = _id_column(sample, ids, task, by_class)
     names = [name for name in sample.columns if name != id_name]
     sources = {name: by_class[class_key(name)] for name in names if class_key(name) in by_class}
-    if len(names) == 1:
+    parts = {loose(name): _LABEL - place for place, name in enumerate(label_names(task))}
+    own = {name: parts[loose(name)] for name in names if loose(name) in parts}
+    if len(parts) > 1:
+        # A column that is named after its class may be for the label or for its probability.
+        by_name = [sample.get_column(name) for name in own if name in sources]
+        sources = own | sources if _are_for_probabilities(by_name, metric) else sources | own
+    elif len(names) == 1:
         sources = {names[0]: _single_source(sample.get_column(names[0]), sources.get(names[0]), task, metric)}
     else:
-        sources |= {name: _LABEL for name in names if loose(name) == loose(task.label)}
+        sources |= own
     if not names or len(sources) < len(names):
+        by_each = f", or one for each class ({listed(task.classes)})" if task.classes else ""
+        needed = f"the columns {listed(label_names(task))}" if len(parts) > 1 else f"one column{by_each}"
         raise TextstackError(
             f"Cannot tell what goes in the sample submission's columns ({listed(sample.columns)}). Beside "
-            f"the id it needs one column, or one for each class ({listed(task.classes)})."
+            f"the id it needs {needed}."
         )
     if id_name is not None and ids is not None and sample.height:
         return _Shape(id_name, sources, _order(sample.get_column(id_name), ids))
@@ -110,14 +122,25 @@ def _id_column(
 ) -> str | None:
     if sample.width == 1:
         return sample.columns[0] if ids is not None and loose(sample.columns[0]) == loose(ids.name) else None
-    others = [n for n in sample.columns if class_key(n) not in by_class and loose(n) != loose(task.label)]
+    labels = set(map(loose, label_names(task)))
+    others = [n for n in sample.columns if class_key(n) not in by_class and loose(n) not in labels]
     same_name = [name for name in sample.columns if ids is not None and loose(name) == loose(ids.name)]
     named_like_ids = [name for name in others if name_says(name) in ("id", "row id")]
     candidates = same_name + named_like_ids + others
     return candidates[0] if candidates else None
 
 
+def _are_for_probabilities(columns: list[pl.Series], metric: str | None) -> bool:
+    cells = {cell for column in columns for cell in as_text(column).drop_nulls().unique() if cell.strip()}
+    if any(number(cell) is None for cell in cells):
+        return False
+    decimals = any(column.dtype.is_float() for column in columns) or any("." in cell for cell in cells)
+    return decimals or metric in ("auc", "logloss")
+
+
 def _single_source(column: pl.Series, named_class: int | None, task: Task, metric: str | None) -> int:
+    if not task.classes:
+        return _LABEL
     cells = [cell for cell in as_text(column).drop_nulls().unique().to_list() if cell.strip()]
     numbers = [number(cell) for cell in cells]
     fractions = all(value is not None and 0 <= value <= 1 for value in numbers)

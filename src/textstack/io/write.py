@@ -6,7 +6,7 @@ import math
 import os
 import sys
 import tempfile
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -30,14 +30,18 @@ _SHEET_DIGITS = 15
 
 
 def write_table(
-    batches: Iterable[pl.DataFrame], path: str | os.PathLike[str] | None, free_text: Collection[str] = ()
+    batches: Iterable[pl.DataFrame],
+    path: str | os.PathLike[str] | None,
+    free_text: Collection[str] = (),
+    headers: Mapping[str, str] | None = None,
 ) -> int:
     """Write the batches to `path`, or as CSV to standard output for None, and return the number of rows.
 
     The file appears whole or not at all. In CSV and TSV, a cell of a `free_text` column that a spreadsheet
-    would run as a formula gets a leading apostrophe. No other cell is altered.
+    would run as a formula gets a leading apostrophe. No other cell is altered. `headers` renames columns
+    in the formats that have a header row, where a name may stand twice.
     """
-    rows = 0
+    rows, headers = 0, headers or {}
 
     def counted() -> Iterator[pl.DataFrame]:
         nonlocal rows
@@ -46,7 +50,7 @@ def write_table(
             yield batch
 
     if path is None or str(path) == "-":
-        for text in _lines(counted(), ".csv", free_text):
+        for text in _lines(counted(), ".csv", free_text, headers):
             _print(text)
         return rows
     name = Path(path).name.lower()
@@ -55,13 +59,13 @@ def write_table(
     suffix = Path(name.removesuffix(".gz")).suffix
     with atomic_file(path) as draft:
         if suffix == ".xlsx":
-            _write_workbook(counted(), draft)
+            _write_workbook(counted(), draft, headers)
         elif suffix in (".parquet", ".pq"):
             _write_parquet(counted(), draft)
         else:
             # Appending, so that /dev/stdout does not truncate a file that the shell opened with >>.
             with draft.open("ab") as file:
-                for text in _lines(counted(), suffix, free_text):
+                for text in _lines(counted(), suffix, free_text, headers):
                     data = text.encode()
                     file.write(gzip.compress(data, _GZIP_LEVEL, mtime=0) if name.endswith(".gz") else data)
     return rows
@@ -97,7 +101,9 @@ def _aligned(batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         yield batch
 
 
-def _lines(batches: Iterator[pl.DataFrame], suffix: str, free_text: Collection[str]) -> Iterator[str]:
+def _lines(
+    batches: Iterator[pl.DataFrame], suffix: str, free_text: Collection[str], headers: Mapping[str, str]
+) -> Iterator[str]:
     if suffix in (".jsonl", ".ndjson"):
         yield from (_without_bytes(batch).write_ndjson() for batch in batches)
     elif suffix == ".json":
@@ -111,7 +117,9 @@ def _lines(batches: Iterator[pl.DataFrame], suffix: str, free_text: Collection[s
             columns = [_flat(column) for column in batch.iter_columns()]
             free = [name in free_text for name in batch.columns]
             if number == 0:
-                yield _delimited([pl.Series([name]) for name in batch.columns], free, separator)
+                yield _delimited(
+                    [pl.Series([headers.get(name, name)]) for name in batch.columns], free, separator
+                )
             yield _delimited(columns, free, separator)
 
 
@@ -166,7 +174,7 @@ def _write_parquet(batches: Iterator[pl.DataFrame], path: Path) -> None:
             raise OSError(str(error)) from error
 
 
-def _write_workbook(batches: Iterator[pl.DataFrame], path: Path) -> None:
+def _write_workbook(batches: Iterator[pl.DataFrame], path: Path, headers: Mapping[str, str]) -> None:
     import xlsxwriter
     from xlsxwriter.exceptions import FileCreateError
 
@@ -182,7 +190,7 @@ def _write_workbook(batches: Iterator[pl.DataFrame], path: Path) -> None:
                         f"A sheet holds {_SHEET_ROWS:,} rows. Write .csv or .parquet instead."
                     )
                 columns = [_flat(column).to_list() for column in batch.iter_columns()]
-                header = [batch.columns] if row == 0 else []
+                header = [[headers.get(name, name) for name in batch.columns]] if row == 0 else []
                 for cells in [*header, *zip(*columns, strict=True)]:
                     for position, value in enumerate(cells):
                         _write_cell(sheet, row, position, value)

@@ -1,11 +1,14 @@
 """What a model answers for some rows, and the rules that can replace its tuned one."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from textstack.base.errors import TextstackError
+from textstack.base.errors import TextstackError, unknown
+from textstack.tasks.labels import class_key
 from textstack.tasks.protocol import Decision
 from textstack.tasks.sweep import Sweep
 from textstack.tasks.thresholds import ThresholdDecision
@@ -25,7 +28,8 @@ class Answers:
 class Rule:
     """The tuned rule, or one with this threshold, or the best one at this precision or recall."""
 
-    threshold: float | None = None
+    threshold: float | Mapping[Any, float] | None = None
+    """For every class, or by class. Other classes get that of the key None, or else keep their own."""
     min_precision: float | None = None
     min_recall: float | None = None
 
@@ -44,15 +48,29 @@ class Rule:
                 "To answer only where it is sure of a class, use --abstain."
             )
         if self.threshold is not None:
-            if not 0 <= self.threshold <= 1:
-                raise TextstackError(f"A threshold is a probability from 0 to 1, not {self.threshold}.")
-            return replace(tuned, thresholds=np.full(tuned.task.width, self.threshold))
+            by_class = self.threshold if isinstance(self.threshold, Mapping) else {None: self.threshold}
+            return replace(tuned, thresholds=_changed_thresholds(tuned, by_class))
         if sweep is None:
             raise TextstackError(
                 "Precision and recall were measured for the stack. With --member, use --threshold."
             )
         thresholds = sweep.best_at(precision=self.min_precision, recall=self.min_recall, strict=strict)
         return replace(tuned, thresholds=thresholds)
+
+
+def _changed_thresholds(tuned: ThresholdDecision, by_class: Mapping[Any, float]) -> np.ndarray:
+    for value in by_class.values():
+        if not 0 <= value <= 1:
+            raise TextstackError(f"A threshold is a probability from 0 to 1, not {value}.")
+    width = tuned.task.width
+    thresholds = np.full(width, float(by_class[None])) if None in by_class else tuned.thresholds.copy()
+    names = tuned.task.thresholded(np.zeros((0, width)))[0]
+    places = {class_key(name): place for place, name in enumerate(names)}
+    for name in by_class.keys() - {None}:
+        if class_key(str(name)) not in places:
+            raise unknown("class", str(name), names, "this model's thresholds")
+        thresholds[places[class_key(str(name))]] = by_class[name]
+    return thresholds
 
 
 TUNED = Rule()

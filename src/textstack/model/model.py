@@ -24,8 +24,9 @@ from textstack.model.profile import Profile
 from textstack.model.seen import SeenTexts
 from textstack.model.surprises import Surprises
 from textstack.schema.columns import FEATURE_ROLES, Schema
-from textstack.schema.frames import as_frame, as_labels, find_column
+from textstack.schema.frames import as_frame, as_labels
 from textstack.stacking.head import STACK, Head
+from textstack.tasks.label_columns import label_for, label_names, with_empty
 from textstack.tasks.protocol import Decision, Task
 from textstack.tasks.sweep import Sweep, check_sweeps
 
@@ -114,7 +115,7 @@ class Model(Stored):
         self.require_classes("predict_proba")
         return self.task.per_class(self.answer_table(X, member).probabilities)
 
-    def predict(self, X: Any, member: str | None = None, **rule: float | None) -> np.ndarray:
+    def predict(self, X: Any, member: str | None = None, **rule: Any) -> np.ndarray:
         """Each row's label or labels, in the form that they had in training. `rule` is as for `Rule`."""
         return self.task.decode_array(self.answer_table(X, member, Rule(**rule)).predicted)
 
@@ -129,21 +130,36 @@ class Model(Stored):
             bounds[rows] = self.numbered_head(number).decision.interval(answers.probabilities[rows], coverage)
         return bounds
 
-    def evaluate(self, X: Any, y: Any = None, member: str | None = None) -> dict[str, Any]:
-        """Scores on labelled rows. Without `y`, the label is the column of `X` that has its training name."""
+    def evaluate(
+        self, X: Any, y: Any = None, member: str | None = None, empty: str | None = None
+    ) -> dict[str, Any]:
+        """Scores on labelled rows. Without `y`, the label is in the columns of `X` that training had it in.
+
+        An empty multi-label cell means what it did in training, unless `empty` is given.
+        """
         frame = as_frame(X)
-        labels = frame.get_column(find_column(self.task.label, frame.columns)) if y is None else as_labels(y)
+        if y is None or isinstance(y, str):
+            labels = label_for(self.task, frame, [] if y is None else [y])
+        else:
+            labels = as_labels(y)
         if len(labels) != frame.height:
             raise TextstackError(f"There are {frame.height:,} rows but {len(labels):,} labels.")
-        return self.evaluate_table(frame, labels, member, Reporter())
+        return self.evaluate_table(frame, labels, member, Reporter(), empty=empty)
 
     def evaluate_table(
-        self, frame: pl.DataFrame, labels: pl.Series, member: str | None, reporter: Reporter, where: str = ""
+        self,
+        frame: pl.DataFrame,
+        labels: pl.Series,
+        member: str | None,
+        reporter: Reporter,
+        where: str = "",
+        empty: str | None = None,
     ) -> dict[str, Any]:
+        encoded = with_empty(self.task, empty).encode(labels)
         answers = self.answer_table(frame, member, reporter=reporter, where=where)
         features = Features(self.completed(answers.prepared), self.layout)
         seen = None if self.seen is None else self.seen.among(features)
-        return evaluation(self.task, self.metric, self.task.encode(labels), answers, seen, reporter)
+        return evaluation(self.task, self.metric, encoded, answers, seen, reporter)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the model whole or not at all. Only an earlier model is ever replaced."""
@@ -155,6 +171,7 @@ class Model(Stored):
         task = self.task
         return {
             "label": task.label,
+            "label_columns": list(label_names(task)),
             "kind": task.kind,
             "classes": self.classes,
             "columns": self.columns,

@@ -14,6 +14,8 @@ from textstack.model.model import Model
 from textstack.model.surprises import Surprises
 from textstack.schema.frames import distinct_names, loose
 from textstack.stacking.head import STACK
+from textstack.tasks.label_columns import label_names
+from textstack.tasks.labels import blanked, spread
 from textstack.tasks.protocol import Task
 
 
@@ -76,7 +78,8 @@ class Predictor:
     def free_text(self, predictions: pl.DataFrame) -> list[str]:
         """The columns that `--keep` copied, other than the id."""
         ids = self.model.schema.ids(predictions)
-        made = ("confidence", self.model.task.label, *(f"top_{rank + 1}" for rank in range(self.wanted.top)))
+        tops = (f"top_{rank + 1}" for rank in range(self.wanted.top))
+        made = ("confidence", *label_names(self.model.task), *tops)
         kept = predictions.columns if self.wanted.keep else []
         return [name for name in kept if name not in made and (ids is None or loose(name) != loose(ids.name))]
 
@@ -93,10 +96,7 @@ class Predictor:
         if wanted.confidence or wanted.abstain is not None:
             sure = task.confidence(predicted, probabilities)
             answered = sure >= self.least_confidences[answers.heads]
-            labels = columns[0].alias("")
-            if not answered.all():
-                labels = labels.scatter(np.flatnonzero(~answered), None)
-            columns = [labels.alias(task.label), pl.Series("confidence", sure)]
+            columns = [blanked(columns[0], np.flatnonzero(~answered)), pl.Series("confidence", sure)]
         if wanted.interval is not None:
             low, high = model.intervals(answers, wanted.interval, wanted.member).T
             columns += [pl.Series("low", low), pl.Series("high", high)]
@@ -116,6 +116,7 @@ def probability_columns(task: Task, probabilities: np.ndarray, prefix: str = "")
 
 def table(given: list[pl.Series], made: list[pl.Series]) -> pl.DataFrame:
     """The user's columns, then ours. Where a name clashes, the user's column gets "_input" after it."""
+    made = [part for column in made for part in spread(column)]
     names = distinct_names([column.name for column in made])
     taken = {*names, *(column.name for column in given)}
     kept = []

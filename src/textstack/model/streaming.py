@@ -21,6 +21,7 @@ from textstack.model.model import Model
 from textstack.model.predictions import Predictor
 from textstack.model.surprises import Surprises
 from textstack.schema.evidence import Evidence, is_typed
+from textstack.tasks.label_columns import label_headers
 
 _BATCH_ROWS = 50_000
 _CELLS_AT_ONCE = 2_000_000
@@ -74,10 +75,17 @@ def predict_file(
     check_not_input(out, "--out", data, sample)
     if sample is not None:
         wanted = predictor.wanted
-        if wanted.keep or wanted.top or wanted.confidence or wanted.abstain is not None:
-            raise TextstackError("--like sets the columns. Drop --keep, --top, --confidence and --abstain.")
+        if (
+            wanted.keep
+            or wanted.top
+            or wanted.confidence
+            or (wanted.abstain, wanted.interval) != (None, None)
+        ):
+            raise TextstackError(
+                "--like sets the columns. Drop --keep, --top, --confidence, --abstain and --interval."
+            )
         shape = read_table(sample, reporter=reporter)
-        predictor = replace(predictor, wanted=replace(wanted, proba=True))
+        predictor = replace(predictor, wanted=replace(wanted, proba=bool(predictor.model.classes)))
     model, given_frames = batches(predictor.model, data, reading, reporter)
     predictor = replace(predictor, model=model)
     counts = np.zeros(len(model.classes), np.int64)
@@ -104,14 +112,14 @@ def predict_file(
         model.warn_of(surprises, reporter)
 
     parts = predicted()
-    first = next(parts)
+    first, headers = next(parts), label_headers(model.task)
     if sample is None:
-        return write_table(chain([first], parts), out, predictor.free_text(first)), counts
+        return write_table(chain([first], parts), out, predictor.free_text(first), headers), counts
     whole = pl.concat([first, *parts], how="vertical_relaxed")
     found = [part.to_frame() for part in ids if part is not None]
     every = pl.concat(found, how="vertical_relaxed").to_series() if len(found) == len(ids) else None
     reporter.note(check_like(shape, every, model.task, whole.height, model.metric))
-    return write_table([like(shape, whole, every, model.task, model.metric)], out), counts
+    return write_table([like(shape, whole, every, model.task, model.metric)], out, (), headers), counts
 
 
 def _batch(

@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -90,3 +91,27 @@ def class_positions(cells: pl.Series, classes: tuple[str, ...]) -> tuple[np.ndar
     positions = each(cells, position, pl.Int32).to_numpy()
     unknown = cells.filter(positions == UNKNOWN_CLASS).to_list()
     return positions, dict(Counter(cell.strip() for cell in unknown))
+
+
+def together(columns: Sequence[pl.Series]) -> pl.Series:
+    """Several label columns as one: a Struct named after its fields, which is how `spread` knows it."""
+    return pl.DataFrame(columns).to_struct(", ".join(column.name for column in columns))
+
+
+def is_together(label: pl.Series) -> bool:
+    return label.dtype == pl.Struct and label.name == ", ".join(label.struct.fields)
+
+
+def spread(label: pl.Series) -> list[pl.Series]:
+    """The columns that a label has in a table."""
+    return fields(label) if is_together(label) else [label]
+
+
+def fields(label: pl.Series) -> list[pl.Series]:
+    return label.struct.unnest().get_columns()
+
+
+def blanked(label: pl.Series, rows: np.ndarray) -> pl.Series:
+    """With null in these rows. `Series.scatter` cannot do that in every nested type."""
+    places = pl.Series(np.arange(len(label))).scatter(rows, None)
+    return label.alias("").gather(places).alias(label.name)

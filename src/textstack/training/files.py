@@ -24,6 +24,7 @@ from textstack.io.write import write_table
 from textstack.model.format.folder import MODEL_FILES, check_destination
 from textstack.model.predictions import Predictor, Wanted, probability_columns, table
 from textstack.schema.frames import distinct_names
+from textstack.tasks.label_columns import label_headers
 from textstack.training.dataset import Dataset, make_dataset
 from textstack.training.inputs import read_further, read_labelled
 from textstack.training.run import CONFIG, LOG, OUT_OF_FOLD, Run, despite_faults
@@ -189,14 +190,16 @@ def _predict_test(
     ids, members = model.schema.ids(test), list(model.scorers)
     with reporter.task("Predicting the test file", 0):
         answers = model.answer_table(test, reporter=reporter, where=str(run.options.test), workers=workers)
-    predicted = [task.decode(answers.predicted), *probability_columns(task, answers.probabilities)]
+    predicted = [task.decode(answers.predicted)]
+    if task.classes:
+        predicted += probability_columns(task, answers.probabilities)
     given = [] if ids is None else [ids]
     if sample is None:
         predictions = table(given, predicted)
     else:
         sample_ids = ids_for(sample, test, ids)
         predictions = like(sample, table([], predicted), sample_ids, task, run.options.metric)
-    write_table([predictions], draft / PREDICTIONS)
+    write_table([predictions], draft / PREDICTIONS, headers=label_headers(task))
 
     with reporter.task("Predicting it with each member", 0):
         by_member = model.probabilities_of(answers.prepared, [model.head(name) for name in members], workers)
@@ -213,7 +216,8 @@ def _predict_unlabelled(
     if len(dataset.rows) == dataset.frame.height:
         return
     rows = np.setdiff1d(np.arange(dataset.frame.height), dataset.rows)
-    predictor = Predictor(run.model, Wanted(proba=True, keep=True, confidence=True))
+    of_classes = bool(run.model.classes)
+    predictor = Predictor(run.model, Wanted(proba=of_classes, keep=True, confidence=of_classes))
     batch, _, surprises = predictor.batch(dataset.frame[rows], reporter, workers)
     if surprises.total_row is not None:
         surprises.total_row = int(rows[surprises.total_row])
@@ -221,5 +225,5 @@ def _predict_unlabelled(
     predictions = batch.get_columns()
     row_name = distinct_names([*(column.name for column in predictions), "row"])[-1]
     numbered = pl.DataFrame([pl.Series(row_name, rows), *predictions])
-    write_table([numbered], draft / UNLABELLED, predictor.free_text(numbered))
+    write_table([numbered], draft / UNLABELLED, predictor.free_text(numbered), label_headers(dataset.task))
     reporter.note(f"The {len(rows):,} rows without a label are predicted in {UNLABELLED}.")

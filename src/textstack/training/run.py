@@ -18,6 +18,7 @@ from textstack.model.format import folder as model_folder
 from textstack.model.model import Model
 from textstack.model.predictions import probability_columns, table
 from textstack.stacking.outcomes import Stack
+from textstack.tasks.label_columns import label_headers, label_names
 from textstack.tasks.metrics import Counts
 from textstack.training.dataset import Dataset
 from textstack.training.scores import Scores
@@ -76,8 +77,9 @@ class Run:
         model, facts = self.model, self.model.facts
         return {
             "rows": facts["rows"],
+            "kind": model.task.kind,
             "classes": model.classes,
-            "columns": {**model.columns, model.task.label: "label"},
+            "columns": {**model.columns, **dict.fromkeys(label_names(model.task), "label")},
             "metric": model.metric,
             **{key: facts[key] for key in (*self.scores.facts(), "text_only_score", "chosen")},
             "fallbacks": [fallback.describe() for fallback in model.fallbacks],
@@ -121,7 +123,7 @@ class Run:
     ) -> Iterator[Path]:
         """Write the model folder as a draft, and yield that for further files. The `inputs` stay in it."""
         with model_folder.writing(folder, self.model, self.model.describe(), inputs, reporter) as draft:
-            write_table(self.out_of_fold(), draft / OUT_OF_FOLD)
+            write_table(self.out_of_fold(), draft / OUT_OF_FOLD, headers=label_headers(self.model.task))
             # Both may name a file whose name is not UTF-8.
             (draft / CONFIG).write_text(self.options.to_toml(), encoding="utf-8", errors="replace")
             yield draft

@@ -6,6 +6,7 @@ import polars as pl
 from textstack.base.progress import Reporter
 from textstack.schema import values
 from textstack.schema.totals import total_rows
+from textstack.tasks.labels import blanked, spread
 
 _ROUNDED = 0.05
 """How far a mean that is shown to one decimal can be from the true one."""
@@ -19,7 +20,7 @@ def without_totals(
     """
     if not frame.width:
         return frame, label
-    columns = [label, *frame.iter_columns()]
+    columns = [*spread(label), *frame.iter_columns()]
     table = pl.DataFrame({str(place): column for place, column in enumerate(columns)})
     for row in reversed(total_rows(table)):
         cells = values.as_text(label)
@@ -29,8 +30,7 @@ def without_totals(
         if row == frame.height - 1:
             frame, label = frame.head(row), label.head(row)
         else:
-            rows = pl.Series(np.arange(len(label))).scatter(row, None)
-            label = label.alias("").gather(rows).alias(label.name)
+            label = blanked(label, np.array([row]))
     return frame, label
 
 

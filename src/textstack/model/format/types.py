@@ -49,6 +49,14 @@ def _with_fallbacks(model: Fields) -> Fields:
     return model | {"facts": facts, "fallbacks": (), "profile": profile, "seen": None}
 
 
+def _with_form(task: Fields) -> Fields:
+    """Version 1 knew lists and joined labels, and left out a row with an empty cell."""
+    others = {name: value for name, value in task.items() if name != "separator"}
+    if task["separator"] is None:
+        return others | {"form": TYPES["label-lists"].load_class()()}
+    return others | {"form": TYPES["joined-labels"].load_class()(str(task["separator"]))}
+
+
 TYPES = {
     "schema": StoredType("schema.columns:Schema"),
     "column": StoredType("schema.columns:Column", (_with_dotted,)),
@@ -56,7 +64,14 @@ TYPES = {
     "binary-decision": StoredType("tasks.binary:BinaryDecision"),
     "multiclass-task": StoredType("tasks.multiclass:Multiclass"),
     "multiclass-decision": StoredType("tasks.multiclass:MulticlassDecision"),
-    "multilabel-task": StoredType("tasks.multilabel:Multilabel"),
+    "multilabel-task": StoredType("tasks.multilabel:Multilabel", (_with_form,)),
+    "label-lists": StoredType("tasks.multilabel_forms:Lists"),
+    "label-matrix": StoredType("tasks.multilabel_forms:Matrix"),
+    "joined-labels": StoredType("tasks.multilabel_forms:Joined"),
+    "repeated-labels": StoredType("tasks.multilabel_forms:Repeated"),
+    "label-columns": StoredType("tasks.multilabel_forms:Columns"),
+    "label-scores": StoredType("tasks.multilabel_forms:Scores"),
+    "label-flags": StoredType("tasks.multilabel_forms:Flags"),
     "multilabel-decision": StoredType("tasks.multilabel:MultilabelDecision"),
     "ordinal-task": StoredType("tasks.ordinal:Ordinal"),
     "ordinal-decision": StoredType("tasks.ordinal:OrdinalDecision"),
