@@ -396,3 +396,17 @@ def test_the_page_lets_side_fields_stay_empty_and_shows_the_warnings(client, mod
         assert exchange.value.request.post_data_json == {"rows": [{NAMES["text"]: "crimson"}]}
         assert page.locator("#warnings li").all_inner_texts() == expected["warnings"] != []
         assert page.locator("img").count() == 0
+
+
+def test_the_page_shows_a_number_and_its_interval(browse):
+    table = made_up.reviews(200).select("text", label=pl.col("text").str.len_chars() * 1.5)
+    model = textstack.TextRegressor(preset="fast", folds=2).fit(table, "label").model_
+    with serving(model) as client, browse(str(client.base_url)) as page:
+        page.fill("textarea", table["text"][0])
+        page.fill("#interval", "0.8")
+        page.click("#send")
+        page.wait_for_selector("#why mark")
+        shown = re.findall(r"\d+\.?\d*", page.inner_text("#label") + " " + page.inner_text("#range"))
+        expected = [*model.predict(table[:1]), *model.predict_interval(table[:1], 0.8)[0]]
+        assert list(map(float, shown)) == pytest.approx(expected, rel=1e-4)
+        assert "raises" in page.inner_text("#why")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from textstack.audit.drift import Shift, categories, sampled, shifts
+from textstack.audit.drift import Shift, categories, numbers, sampled, shifts
 from textstack.base.errors import TextstackError
 from textstack.base.workers import Workers
 from textstack.features.store import Features
@@ -46,9 +46,7 @@ def compare(dataset: Dataset, test: pl.DataFrame, prepared: pl.DataFrame, worker
     if labels is not None:
         encoded = task.encode(labels)
         unseen = encoded.unseen
-        in_train, in_test = _sampled_classes(task, dataset.labels), _sampled_classes(task, encoded.labels)
-        if len(in_train) > 1 and len(in_test):
-            found.append(categories(task.label, "labels", in_train, in_test))
+        found += _label_shifts(task, dataset.labels, encoded.labels)
     notable = [shift for shift in found if shift.exceeds(_NOTABLE)]
     notable.sort(key=lambda shift: -shift.distance)
     return Drift(_separation(dataset, prepared, workers), notable, unseen)
@@ -59,6 +57,14 @@ def _label_column(task: Task, test: pl.DataFrame) -> pl.Series | None:
         return test.get_column(find_column(task.label, test.columns))
     except TextstackError:
         return None
+
+
+def _label_shifts(task: Task, train: np.ndarray, test: np.ndarray) -> list[Shift]:
+    if not task.classes:
+        known = pl.Series(test).drop_nans()
+        return [numbers(task.label, "labels", pl.Series(train), known, "")] if len(known) else []
+    in_train, in_test = _sampled_classes(task, train), _sampled_classes(task, test)
+    return [categories(task.label, "labels", in_train, in_test)] if len(in_train) > 1 and len(in_test) else []
 
 
 def _sampled_classes(task: Task, labels: np.ndarray) -> pl.Series:

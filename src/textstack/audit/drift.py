@@ -55,12 +55,12 @@ def shifts(dataset: Dataset, test: pl.DataFrame, most: int) -> list[Shift]:
         if name in layout.texts:
             found.append(_words(name, in_train, in_test))
             found.append(
-                _numbers(name, "length", in_train.str.len_chars(), in_test.str.len_chars(), "characters")
+                numbers(name, "length", in_train.str.len_chars(), in_test.str.len_chars(), "characters")
             )
         elif name in layout.categories:
             found.append(categories(name, "values", in_train, in_test))
         else:
-            found.append(_numbers(name, "values", in_train, in_test, "days" if name in layout.dates else ""))
+            found.append(numbers(name, "values", in_train, in_test, "days" if name in layout.dates else ""))
     return found
 
 
@@ -86,7 +86,7 @@ def _words(name: str, train: pl.Series, test: pl.Series) -> Shift:
     return Shift(name, "words", max(usual - found, 0), noise, detail)
 
 
-def _numbers(name: str, measure: str, train: pl.Series, test: pl.Series, unit: str) -> Shift:
+def numbers(name: str, measure: str, train: pl.Series, test: pl.Series, unit: str) -> Shift:
     """The Kolmogorov-Smirnov statistic, with missing values below all numbers."""
     train_values, test_values = _sorted_numbers(train), _sorted_numbers(test)
     points = np.concatenate([train_values, test_values])

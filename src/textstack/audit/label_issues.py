@@ -11,12 +11,13 @@ _LIKELY_WRONG = 0.05
 _BELOW_PRIOR = 3
 """It must also be this many times less probable than its prior, or every rare class would be flagged."""
 _UNLIKELY_ANSWER = 2 * _LIKELY_WRONG
-"""A suggestion for a multi-label row turns its least probable yes or no, and any other below this."""
+"""A suggestion for a multi-label row turns its least probable yes or no, and any other below this.
+A number is doubted if an error as large as its own is less probable than this."""
 
 
 @dataclass(frozen=True, eq=False)
 class LabelIssues:
-    """The rows for which another label is more probable, the least probable label first."""
+    """The rows for which another label is more probable, or whose number is far off, the least probable label first."""
 
     rows: np.ndarray
     suggested: np.ndarray

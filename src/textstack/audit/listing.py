@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from textstack.audit.findings import Copies, Findings
+from textstack.audit.repeats import disagree
 from textstack.io.write import write_table
 from textstack.model.predictions import table
 from textstack.training.dataset import Dataset
@@ -23,7 +24,7 @@ def write_label_issues(findings: Findings, path: Path) -> None:
         dataset.task.decode(dataset.labels[found.rows]),
         dataset.task.decode(found.suggested).alias("suggested"),
         pl.Series("p_label", found.of_label.astype(np.float64)),
-        pl.Series("p_suggested", found.of_suggested.astype(np.float64)),
+        *([pl.Series("p_suggested", found.of_suggested.astype(np.float64))] if dataset.task.classes else []),
         pl.Series("likely_wrong", found.likely),
     ]
     ids = dataset.schema.ids(dataset.frame)
@@ -73,7 +74,7 @@ def _taken(column: pl.Series, rows: np.ndarray) -> pl.Series:
 
 
 def _disagree(dataset: Dataset, copies: Copies) -> np.ndarray:
-    return ~dataset.task.right(dataset.labels[copies.rows], dataset.labels[copies.originals])
+    return disagree(dataset.task, dataset.labels, copies.rows, copies.originals)
 
 
 def summary(findings: Findings) -> dict[str, Any]:

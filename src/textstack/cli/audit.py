@@ -93,8 +93,14 @@ def _new_file(taken: Path | None) -> Path:
     return path
 
 
+def _words(value: Any) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(_words, value))
+    return f"{value:.7g}" if isinstance(value, float) else " ".join(str(value).split())
+
+
 def _short(value: Any, most: int) -> str:
-    text = ", ".join(map(str, value)) if isinstance(value, list) else " ".join(str(value).split())
+    text = _words(value)
     return text if len(text) <= most else text[: most - 1] + "…"
 
 

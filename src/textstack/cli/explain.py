@@ -54,7 +54,7 @@ def explain(
     from textstack.base.atomic import check_not_input
     from textstack.cli.display import Display
     from textstack.explanations import Explainer
-    from textstack.explanations.render import METHOD_NOTES
+    from textstack.explanations.render import method_note
     from textstack.io.options import ReadOptions
     from textstack.kernels.compile import compile_notice
     from textstack.model.model import load
@@ -87,7 +87,7 @@ def explain(
             _write_page(found, html)
         for _ in found:
             pass
-    notes = [METHOD_NOTES[each] for each in sorted(methods or {explainer.method})]
+    notes = [method_note(each, not loaded.classes) for each in sorted(methods or {explainer.method})]
     display.note(" ".join(notes) + (f" Wrote {html}." if html else ""))
 
 

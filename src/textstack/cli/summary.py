@@ -24,10 +24,10 @@ def score_summary(run: Run) -> str:
     ]
     parts = [
         table_lines(["member", model.metric, "spread", ""], rows),
-        class_table(run.counts.table(model.task.classes)),
+        class_table(run.counts.table(model.task.classes)) if model.classes else _number_table(run),
     ]
     if run.options.repeats or run.options.order_by:
-        parts.append(_split_table(run))
+        parts.append(_split_scores(run) if model.task.ordered else _split_table(run))
     return "\n\n".join([*parts, "\n".join(_closing_lines(run))])
 
 
@@ -51,6 +51,19 @@ def _closing_lines(run: Run) -> Iterator[str]:
     rule = model.head().decision.describe()
     if rule["rule"] == "threshold":
         yield f'A row is "{rule["class"]}" from a probability of {rule["threshold"]:.3f}.'
+
+
+def _number_table(run: Run) -> str:
+    task, final = run.model.task, run.stack.final
+    scores = [task.score(metric, run.labels, final.probabilities, final.predicted) for metric in task.metrics]
+    return table_lines(["label", *task.metrics, "rows"], [[task.label, *scores, len(run.labels)]])
+
+
+def _split_scores(run: Run) -> str:
+    folds = run.per_fold()
+    scores = np.array([fold["score"] for fold in folds], np.float64)
+    rows = [[fold["fold"], score] for fold, score in zip(folds, scores.tolist(), strict=True)]
+    return table_lines(["split", run.model.metric], [*rows, ["mean", float(scores.mean())]])
 
 
 def _split_table(run: Run) -> str:

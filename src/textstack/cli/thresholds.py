@@ -23,7 +23,9 @@ def thresholds(
     from textstack.model.model import load
     from textstack.schema.frames import find_name
 
-    sweep = load(model).sweep
+    loaded = load(model)
+    loaded.require_classes("`textstack thresholds`")
+    sweep = loaded.sweep
     table = sweep.table()
     if name is not None:
         table = table.filter(pl.col("class") == find_name("class", name, sweep.names, "the sweep"))

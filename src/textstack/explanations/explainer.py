@@ -16,6 +16,8 @@ from textstack.model.answers import Answers
 from textstack.model.model import Model
 from textstack.stacking.head import STACK
 from textstack.tasks.labels import class_key
+from textstack.tasks.links import SIGMOID
+from textstack.tasks.protocol import Task
 
 METHODS = ("auto", "exact", "occlusion")
 MOST_CHARACTERS = 200_000
@@ -50,6 +52,7 @@ class Explainer:
         self.method = "occlusion" if self.forms[0] is None else "exact"
         """For the rows that need no fallback."""
         self.chosen = None if of is None else _position(model, of)
+        self.unit = 1.0 if model.classes else _spread(model.task)
 
     def rows(self, prepared: pl.DataFrame, numbers: Sequence[int] | None = None) -> Iterator[Explanation]:
         """The explanations of prepared rows, which are known by `numbers`."""
@@ -66,7 +69,7 @@ class Explainer:
             some = slice(start, start + _ROWS_AT_ONCE)
             features = Features(complete[some], model.layout)
             probabilities, predicted = answers.probabilities[some], answers.predicted[some]
-            labels, by_class = task.decode(predicted).to_list(), task.per_class(probabilities)
+            labels = task.decode(predicted).to_list()
             main_classes = task.main_class(predicted, probabilities)
             for row, head in enumerate(answers.heads[some].tolist()):
                 of = int(main_classes[row]) if self.chosen is None else self.chosen
@@ -79,12 +82,13 @@ class Explainer:
                 yield ShownExplanation(
                     row=numbers[start + row],
                     label=labels[row],
-                    of=task.classes[of],
-                    probability=float(by_class[row, of]),
+                    of=task.explained(of),
+                    probability=_probability(task, probabilities[row : row + 1], of, score),
                     score=score,
                     method="occlusion" if form is None else "exact",
                     base=base,
                     columns=parts,
+                    unit=self.unit,
                 )
 
     def _check_method(self, heads: np.ndarray, numbers: Sequence[int]) -> None:
@@ -139,7 +143,26 @@ class Explainer:
         return tuple(parts)
 
 
+def _probability(task: Task, probabilities: np.ndarray, of: int, score: float) -> float | None:
+    if not task.classes:
+        return None
+    # A grade is explained together with the grades above it.
+    return float(
+        SIGMOID.probabilities(np.array(score)) if task.ordered else task.per_class(probabilities)[0, of]
+    )
+
+
+def _spread(task: Task) -> float:
+    """About one standard deviation of a number."""
+    low, high = task.log_odds(np.array([[-1.0], [1.0]]), 0)
+    return float(high - low) / 2 or 1.0
+
+
 def _position(model: Model, wanted: Any) -> int:
+    if not model.classes:
+        raise TextstackError(
+            "This model predicts a number, so it has no class to explain. Leave the class out."
+        )
     positions = {class_key(name): position for position, name in enumerate(model.classes)}
     if class_key(str(wanted)) not in positions:
         raise unknown("class", str(wanted), model.classes, "this model")

@@ -1,4 +1,7 @@
-"""What an explanation holds. Every weight is in log-odds of the explained class: above 0 is for it."""
+"""What an explanation holds.
+
+A weight is in log-odds of the explained class: above 0 is for it. For a number, it is in the label's units.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -31,14 +34,17 @@ class Explanation:
     label: Any
     """What `predict` answers."""
     of: str
-    """The class that is explained."""
-    probability: float
+    """The class that is explained, grades such as "4 or higher", or the name of a number."""
+    probability: float | None
+    """None for a number."""
     score: float
-    """The log-odds of `probability`."""
+    """The log-odds of `probability`, or the number."""
     method: str
     base: float | None
     """With the exact method, `score` is this plus the columns' weights."""
     columns: tuple[Part, ...]
+    unit: float = 1.0
+    """The size of a strong weight, which sets the colours and the decimals that are shown."""
 
     def strongest(self, count: int = 5, against: bool = False) -> list[tuple[str, Span]]:
         """The spans that push most for the class, or against it, each with the name of its column."""
@@ -50,4 +56,5 @@ class Explanation:
         """Plain values, ready for JSON."""
         columns = [{**vars(part), "spans": [dict(vars(s)) for s in part.spans]} for part in self.columns]
         fields = {"class" if name == "of" else name: value for name, value in vars(self).items()}
+        del fields["unit"]
         return {**fields, "columns": columns}

@@ -12,6 +12,7 @@ from textstack.explanations.render import (
     label_of,
     scale_of,
     shown_parts,
+    signed,
     stretches,
 )
 from textstack.explanations.result import Explanation
@@ -26,20 +27,23 @@ _LONGEST_SPAN = 40
 
 def terminal(explanation: Explanation, top: int = 5) -> Text:
     """The lists of spans say what the colours do, for output that has none."""
-    scale, out = scale_of(explanation), Text()
+    scale, unit, out = scale_of(explanation), explanation.unit, Text()
+    of_a_number = explanation.probability is None
     out.append(f"Row {explanation.row}: ").append(_line(label_of(explanation)), "bold")
-    out.append(f'\nExplaining "{_line(explanation.of)}": {figures_of(explanation)}\n')
+    figures = "weights are in its units" if of_a_number else figures_of(explanation)
+    out.append(f'\nExplaining "{_line(explanation.of)}": {figures}\n')
     for part in shown_parts(explanation):
-        out.append(f"{part.weight:+8.2f}  {_line(part.column)}: ")
+        out.append(f"{signed(part.weight, unit):>8}  {_line(part.column)}: ")
         for text, weight in stretches(part, scale):
             out.append(_line(text), _shade(weight / scale))
         out.append("\n")
     if explanation.base is not None:
-        out.append(f"{explanation.base:+8.2f}  base\n")
-    for title, against in (("For", False), ("Against", True)):
-        spans = [span for _, span in explanation.strongest(top, against) if abs(span.weight) >= LEAST_WEIGHT]
+        out.append(f"{signed(explanation.base, unit):>8}  base\n")
+    titles, least = ("Raises", "Lowers") if of_a_number else ("For", "Against"), LEAST_WEIGHT * unit
+    for title, against in zip(titles, (False, True), strict=True):
+        spans = [span for _, span in explanation.strongest(top, against) if abs(span.weight) >= least]
         if spans:
-            listing = ", ".join(f'"{_line(_short(span.text))}" {span.weight:+.2f}' for span in spans)
+            listing = ", ".join(f'"{_line(_short(span.text))}" {signed(span.weight, unit)}' for span in spans)
             out.append(title, _shade(-1 if against else 1)).append(f": {listing}\n")
     return out
 

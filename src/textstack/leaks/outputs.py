@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from itertools import product
 
 import numpy as np
 import polars as pl
@@ -15,6 +16,7 @@ _CLASH = re.compile(r"(_input)+$")
 _PROBABILITY = re.compile(r"(?P<member>.+:)?p_(?P<name>.+)")
 _SURENESS = re.compile(r"confidence|p_label|p_suggested|top_\d+_p")
 _CLASS = re.compile(r"suggested|top_\d+")
+_NUMBER = re.compile(r"(.+:)?predicted|suggested")
 _ROUNDING = 0.02
 """How far from 1 a row's probabilities may add up, once a spreadsheet has rounded them."""
 
@@ -22,7 +24,8 @@ _ROUNDING = 0.02
 def own_outputs(prepared: pl.DataFrame, columns: list[Column], task: Task) -> list[str]:
     """The columns with both the name and the kind of values that textstack writes."""
     names = {column.name: _CLASH.sub("", column.name) for column in columns}
-    found, families = set(), defaultdict(list)
+    found = set() if task.classes else _predicted_numbers(prepared, names)
+    families = defaultdict(list)
     for name, plain in names.items():
         probability = _PROBABILITY.fullmatch(plain)
         if (probability or _SURENESS.fullmatch(plain)) and _are_probabilities(prepared.get_column(name)):
@@ -41,6 +44,17 @@ def own_outputs(prepared: pl.DataFrame, columns: list[Column], task: Task) -> li
     if found:
         found.update(name for name, plain in names.items() if plain in ("row", "fold"))
     return [name for name in names if name in found]
+
+
+def _predicted_numbers(prepared: pl.DataFrame, names: dict[str, str]) -> set[str]:
+    """Predictions of a number, and the two ends of their interval. `names` gives each column's plain name."""
+    numbers = {name: plain for name, plain in names.items() if prepared.get_column(name).dtype == pl.Float64}
+    found = {name for name, plain in numbers.items() if _NUMBER.fullmatch(plain)}
+    lows, highs = ([name for name, plain in numbers.items() if plain == end] for end in ("low", "high"))
+    for low, high in product(lows, highs):
+        if (prepared.get_column(low) <= prepared.get_column(high)).all():
+            found |= {low, high}
+    return found
 
 
 def _are_probabilities(column: pl.Series) -> bool:

@@ -24,9 +24,13 @@ _CELLS_AT_ONCE = 1 << 20
 
 
 def classes(oof: OutOfFold) -> list[dict[str, Any]]:
-    """Precision, recall, F1 and rows. A long list starts with the weakest."""
+    """Precision, recall, F1 and rows. A long list starts with the weakest, unless it has an order."""
     table = [{"name": name, **row} for name, row in oof.run.counts.table(oof.task.classes).items()]
-    return sorted(table, key=lambda row: row["f1"]) if len(table) > FEW_CLASSES else table
+    return (
+        sorted(table, key=lambda row: row["f1"])
+        if len(table) > FEW_CLASSES and not oof.task.ordered
+        else table
+    )
 
 
 def folds(oof: OutOfFold) -> list[dict[str, Any]]:
@@ -121,7 +125,7 @@ def confusion(oof: OutOfFold) -> Confusion:
 
 def mistakes(oof: OutOfFold) -> list[dict[str, Any]]:
     """The wrong answers that the model was surest of, each row once."""
-    dataset, task = oof.run.dataset, oof.task
+    task = oof.task
     wrong = np.flatnonzero(~oof.right)
     if not len(wrong):
         return []
@@ -129,29 +133,40 @@ def mistakes(oof: OutOfFold) -> list[dict[str, Any]]:
     confidence = np.concatenate(
         [task.confidence(oof.predicted[part], oof.probabilities[part]) for part in chunks]
     )
-    ids = dataset.schema.ids(dataset.frame)
-    columns = (dataset.layout.texts or dataset.layout.categories)[:MOST_QUOTED_COLUMNS]
 
     def names(labels: np.ndarray, entry: int) -> list[str]:
         return [task.classes[c] for c in np.flatnonzero(task.class_counts(labels[[entry]]))]
 
-    found: dict[int, dict[str, Any]] = {}
-    for position in np.argsort(-confidence, kind="stable"):
-        entry = wrong[position]
-        row = int(oof.rows[entry])
+    return [
+        {
+            **quoted_row(oof, entry),
+            "label": names(oof.labels, entry),
+            "predicted": names(oof.predicted, entry),
+            "confidence": float(confidence[np.searchsorted(wrong, entry)]),
+        }
+        for entry in worst_entries(oof, wrong[np.argsort(-confidence, kind="stable")])
+    ]
+
+
+def worst_entries(oof: OutOfFold, ranked: np.ndarray) -> list[int]:
+    """The first of the `ranked` entries, with each row once."""
+    found: dict[int, int] = {}
+    for entry in ranked:
+        found.setdefault(int(oof.rows[entry]), int(entry))
         if len(found) == MOST_MISTAKES:
             break
-        if row not in found:
-            original = int(dataset.rows[row])
-            found[row] = {
-                "row": original,
-                "id": None if ids is None else ids[original],
-                "texts": [(name, _shortened(dataset.prepared.get_column(name)[row])) for name in columns],
-                "label": names(oof.labels, entry),
-                "predicted": names(oof.predicted, entry),
-                "confidence": float(confidence[position]),
-            }
     return list(found.values())
+
+
+def quoted_row(oof: OutOfFold, entry: int) -> dict[str, Any]:
+    dataset, row = oof.run.dataset, int(oof.rows[entry])
+    ids, original = dataset.schema.ids(dataset.frame), int(dataset.rows[row])
+    columns = (dataset.layout.texts or dataset.layout.categories)[:MOST_QUOTED_COLUMNS]
+    return {
+        "row": original,
+        "id": None if ids is None else ids[original],
+        "texts": [(name, _shortened(dataset.prepared.get_column(name)[row])) for name in columns],
+    }
 
 
 def _shortened(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import math
 import os
 from contextlib import suppress
 from functools import cache
@@ -12,7 +13,7 @@ import jinja2
 
 from textstack.base.blas import one_blas_thread
 from textstack.base.cache import cache_folder
-from textstack.report import figures, slices
+from textstack.report import figures, grades, numbers, slices
 from textstack.report.out_of_fold import OutOfFold
 from textstack.report.phrases import telling_phrases
 from textstack.tasks.metrics import METRICS
@@ -29,6 +30,7 @@ def render(run: Run) -> str:
         facts=model.facts,
         task=model.task,
         metric=METRICS[model.metric].title,
+        higher_is_better=METRICS[model.metric].higher_is_better,
         source=", ".join(PurePath(path).name for path in run.options.data),
         verdict=run.scores.verdict,
         # The rows that leave the score undefined would make every other figure mislead.
@@ -37,23 +39,47 @@ def render(run: Run) -> str:
 
 
 def _figures(oof: OutOfFold) -> dict[str, Any]:
-    with one_blas_thread():
-        confusion = figures.confusion(oof)
     return {
+        **(_of_classes(oof) if oof.task.classes else {"number": numbers.figures(oof)}),
         "entries": len(oof),
-        "right": float(oof.right.mean()),
-        "confusion": confusion,
-        "classes": figures.classes(oof),
         "few_classes": figures.FEW_CLASSES,
         "folds": figures.folds(oof),
-        "curves": figures.curves(oof),
         "importance": figures.importance(oof),
-        "mistakes": figures.mistakes(oof),
         "phrases": telling_phrases(oof),
         "lengths": slices.by_length(oof),
         "categories": slices.by_category(oof),
         "latest": slices.latest(oof),
     }
+
+
+def _of_classes(oof: OutOfFold) -> dict[str, Any]:
+    with one_blas_thread():
+        confusion = figures.confusion(oof)
+    return {
+        "right": float(oof.right.mean()),
+        "confusion": confusion,
+        "classes": figures.classes(oof),
+        "curves": figures.curves(oof),
+        "mistakes": figures.mistakes(oof),
+        "distances": grades.distances(oof) if oof.task.ordered else None,
+    }
+
+
+def _number(value: float | None, digits: int = 4) -> str:
+    """With at least this many significant digits, whatever the label's units."""
+    if isinstance(value, int):
+        return f"{value:,}"
+    if value is None or not math.isfinite(value):
+        return "–"
+    return f"{value:,.{max(0, digits - 1 - math.floor(math.log10(abs(value))))}f}" if value else "0"
+
+
+@jinja2.pass_context
+def _score(context: jinja2.runtime.Context, value: float | None) -> str:
+    """An error in the label's units can be of any size."""
+    if value is None or not (context["task"].classes or context["higher_is_better"]):
+        return _number(value)
+    return f"{value:.3f}"
 
 
 @cache
@@ -67,7 +93,8 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.filters |= {
-        "score": lambda value: "–" if value is None else f"{value:.3f}",
+        "score": _score,
+        "number": _number,
         "share": "{:.1%}".format,
         "whole": "{:,}".format,
     }

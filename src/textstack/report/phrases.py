@@ -17,6 +17,7 @@ from textstack.features.sparse.grams import SIZE, Grams
 from textstack.features.store import Features, Layout
 from textstack.features.text import texts
 from textstack.report.out_of_fold import OutOfFold
+from textstack.tasks.protocol import Task
 
 MOST_CLASSES = 200
 MOST_COLUMNS = 4
@@ -100,16 +101,23 @@ class _Quote(NamedTuple):
 
 
 def telling_phrases(oof: OutOfFold) -> dict[str, dict[str, list[Phrase]]]:
-    """By class, then by text column, the most telling first."""
-    dataset, names = oof.run.dataset, oof.task.classes
+    """By class, then by text column, the most telling first. A number has its lowest and highest range."""
+    dataset = oof.run.dataset
     columns = dataset.layout.texts[:MOST_COLUMNS]
     if not columns:
         return {}
-    shown = np.sort(np.argsort(-oof.run.model.shares, kind="stable")[:MOST_CLASSES])
+    task, labels = oof.task.as_classes(dataset.labels)
+    names = list(task.classes)
+    shown = np.sort(np.argsort(-task.class_counts(labels), kind="stable")[:MOST_CLASSES])
     row_bytes = sum(_mean_bytes(dataset.prepared.get_column(name)) for name in columns) + _BYTES_PER_ROW
-    rows = _sample(oof, shown, int((_BYTES + _BYTES_PER_CLASS * len(shown)) / row_bytes))
-    labels = dataset.labels[rows]
-    has = [oof.task.has_class(labels, position) for position in shown]
+    rows = _sample(
+        task, labels, shown, int((_BYTES + _BYTES_PER_CLASS * len(shown)) / row_bytes), oof.random()
+    )
+    if not oof.task.classes:
+        shown = shown[[0, -1]]
+        names[0], names[-1] = f"Low: {names[0]}", f"High: {names[-1]}"
+    labels = labels[rows]
+    has = [task.has_class(labels, position) for position in shown]
     most = _PHRASES_IF_FEW if len(shown) <= _FEW_CLASSES else _PHRASES_IF_MANY
     found: dict[str, dict[str, list[Phrase]]] = {names[c]: {} for c in shown}
     for name in columns:
@@ -125,20 +133,21 @@ def _mean_bytes(column: pl.Series) -> float:
     return column.alias("").str.len_bytes().clip(0, _BYTES_PER_CHARACTER * _LONGEST_TEXT).to_numpy().mean()
 
 
-def _sample(oof: OutOfFold, classes: np.ndarray, size: int) -> np.ndarray:
+def _sample(
+    task: Task, labels: np.ndarray, classes: np.ndarray, size: int, random: np.random.Generator
+) -> np.ndarray:
     """About `size` rows. Large classes are thinned first, so that small ones keep their phrases."""
-    labels, shares = oof.run.dataset.labels, oof.run.model.shares
     if len(labels) <= size:
         return np.arange(len(labels))
-    sizes = shares[classes] * len(labels)
+    sizes = task.class_counts(labels)[classes]
     limits = np.sort(sizes)
     taken = np.minimum(sizes, limits[:, None]).sum(axis=1)
     limit = np.interp(size, np.append(0, taken), np.append(0, limits))
     rates = limit / np.maximum(sizes, 1)
-    draws = oof.random().random(len(labels))
+    draws = random.random(len(labels))
     kept = np.zeros(len(labels), bool)
     for position, rate in zip(classes, rates, strict=True):
-        rows = np.flatnonzero(oof.task.has_class(labels, position))
+        rows = np.flatnonzero(task.has_class(labels, position))
         kept[rows[draws[rows] < rate]] = True
     return np.flatnonzero(kept)
 

@@ -5,13 +5,13 @@ const CALIBRATION_BINS = 10;
 // Where the sliders start, the first only if the model has no threshold of its own. Both are in data.thresholds.
 const START_THRESHOLD = 0.5;
 const START_CONFIDENCE = 0.8;
-// The plotting area of each chart in report.html, and the largest dot in it.
+// The plotting area of each chart in classes.html, and the largest dot in it.
 const WIDTH = 240;
 const HEIGHT = 200;
 const RADIUS = 5;
 
 const byId = (id) => document.getElementById(id);
-const data = JSON.parse(byId("data").textContent);
+const data = JSON.parse(byId("data")?.textContent ?? "null");
 const whole = (count) => count.toLocaleString("en-US");
 const ratio = (part, total) => (total ? (part / total).toFixed(3) : "–");
 const percent = (part, total) => `${((100 * part) / total).toFixed(1)}%`;
@@ -147,9 +147,20 @@ function finishWords(phrase, segmenter) {
   phrase.append(rest(text.slice(end, last.index + last.segment.length)));
 }
 
-byId("series").onchange = byId("reset").onclick = showSeries;
-showSeries();
-showAnswered();
+function describeCell({ target: cell, currentTarget: matrix }) {
+  if (cell.matches(".right, .wrong")) {
+    const [truth, predicted] = [cell.parentElement.cells[0], matrix.rows[0].cells[cell.cellIndex]];
+    cell.title = `True: ${truth.title}\nGiven: ${predicted.title}\nRows: ${cell.textContent.trim()}`;
+  }
+}
+
+// The page for a number has no curves and no matrix.
+if (data) {
+  byId("series").onchange = byId("reset").onclick = showSeries;
+  showSeries();
+  showAnswered();
+  document.querySelector(".matrix").onmouseover = describeCell;
+}
 
 if (Intl.Segmenter) {
   const segmenter = new Intl.Segmenter(undefined, { granularity: "word" });
@@ -171,13 +182,6 @@ for (const box of document.querySelectorAll("input[type=search]")) {
     }
   };
 }
-
-document.querySelector(".matrix").onmouseover = ({ target: cell, currentTarget: matrix }) => {
-  if (cell.matches(".right, .wrong")) {
-    const [truth, predicted] = [cell.parentElement.cells[0], matrix.rows[0].cells[cell.cellIndex]];
-    cell.title = `True: ${truth.title}\nGiven: ${predicted.title}\nRows: ${cell.textContent.trim()}`;
-  }
-};
 
 // In a notebook's frame, a link to "#part" would load the notebook's own address.
 for (const link of document.querySelectorAll("nav a")) {

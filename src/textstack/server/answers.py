@@ -1,6 +1,7 @@
 """The work behind each request. It runs in threads, never on the event loop."""
 
 import json
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -35,24 +36,28 @@ def predictions(model: Model, bodies: list[bytes]) -> list[bytes | TextstackErro
 
 def _read(model: Model, body: bytes) -> rows.Rows | TextstackError:
     try:
-        return rows.read(model, rows.parse(body, rows.most_rows(model))["rows"])
+        request = rows.parse(body, rows.most_rows(model))
+        return replace(rows.read(model, request["rows"]), interval=rows.interval(model, request))
     except TextstackError as refusal:
         return refusal
 
 
 def _responses(model: Model, requests: list[rows.Rows]) -> list[bytes]:
     task, answers = model.task, _answer(model, requests)
-    labels, by_class = (
-        task.decode(answers.predicted).to_list(),
-        task.per_class(answers.probabilities).tolist(),
-    )
-    found = [
-        {"label": label, "probabilities": dict(zip(task.classes, row, strict=True))}
-        for label, row in zip(labels, by_class, strict=True)
-    ]
+    found = [{"label": label} for label in task.decode(answers.predicted).to_list()]
+    if task.classes:
+        for prediction, row in zip(found, task.per_class(answers.probabilities).tolist(), strict=True):
+            prediction["probabilities"] = dict(zip(task.classes, row, strict=True))
     responses, start = [], 0
     for request in requests:
         own = slice(start, start + request.prepared.height)
+        if request.interval is not None:
+            part = Answers(
+                request.prepared, answers.probabilities[own], answers.predicted[own], answers.heads[own]
+            )
+            bounds = model.intervals(part, request.interval).tolist()
+            for prediction, (low, high) in zip(found[own], bounds, strict=True):
+                prediction |= {"low": low, "high": high}
         warnings = _warnings(model, request, answers.heads[own])
         responses.append(encoded({"predictions": found[own], "warnings": warnings}))
         start = own.stop

@@ -16,6 +16,12 @@ _STRING = {"type": "string"}
 _NUMBER = {"type": "number"}
 _INTEGER = {"type": "integer"}
 _SCORE = {"type": ["number", "null"], "description": "Null where it is undefined."}
+_INTERVAL = {
+    "type": "number",
+    "exclusiveMinimum": 0,
+    "exclusiveMaximum": 1,
+    "description": "Also give low and high, between which this share of the true numbers lie.",
+}
 _CELLS = {
     "text": ["string", "null"],
     "category": ["string", "number", "boolean", "null"],
@@ -47,13 +53,17 @@ def document(model: Model) -> JsonSchema:
 
     to_predict = _object({"rows": _array(_named("Row"), maxItems=rows.most_rows(model))})
     to_explain = _object({"rows": _array(_named("Row"), maxItems=rows.EXPLAINED_ROWS)})
-    to_explain["properties"]["class"] = {"enum": model.classes, "description": "Default: the predicted."}
+    if model.classes:
+        to_explain["properties"]["class"] = {"enum": model.classes, "description": "Default: the predicted."}
+    else:
+        to_predict["properties"]["interval"] = _INTERVAL
+    given = "Labels and probabilities" if model.classes else "Numbers and their intervals"
     ready = _response("The model is ready.", _named("Health"))
     return {
         "openapi": "3.1.0",
         "info": {"title": f"textstack: {model.task.label}", "version": __version__},
         "paths": {
-            "/predict": post("predict", "Labels and probabilities", to_predict, "predictions", "Prediction"),
+            "/predict": post("predict", given, to_predict, "predictions", "Prediction"),
             "/explain": post(
                 "explain", "What pushed each prediction", to_explain, "explanations", "Explanation"
             ),
@@ -72,17 +82,19 @@ def _schemas(model: Model) -> JsonSchema:
     cells = {
         name: {"type": _CELLS[roles[name]], "description": roles[name]} for name in model.schema.features
     }
+    if task.classes:
+        prediction = _object({"label": label, "probabilities": _object(dict.fromkeys(task.classes, _NUMBER))})
+    else:
+        prediction = _object({"label": label, "low": _NUMBER, "high": _NUMBER}, optional=("low", "high"))
     return {
         "Row": _object(cells, optional=model.side_columns),
-        "Prediction": _object(
-            {"label": label, "probabilities": _object(dict.fromkeys(task.classes, _NUMBER))}
-        ),
+        "Prediction": prediction,
         "Explanation": _object(
             {
                 "row": _INTEGER,
                 "label": label,
                 "class": _STRING,
-                "probability": _NUMBER,
+                "probability": _NUMBER if task.classes else {"type": "null"},
                 "score": _NUMBER,
                 "method": {"enum": [method for method in METHODS if method != "auto"]},
                 "base": {"type": ["number", "null"]},

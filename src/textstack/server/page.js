@@ -2,6 +2,7 @@
 
 // The likeliest ones, so that the explanation below them stays in view.
 const MOST_CLASSES = 8;
+const DIGITS = 5;
 const byId = (id) => document.getElementById(id);
 let latest = 0;
 
@@ -21,8 +22,12 @@ async function post(path, body, accept) {
   return response;
 }
 
-function showPrediction(row, { label, probabilities }, warnings) {
-  byId("label").textContent = [label].flat().join(", ") || "No label";
+const rounded = (number) => number.toLocaleString("en-US", { maximumSignificantDigits: DIGITS });
+
+function showPrediction(row, { label, probabilities = {}, low, high }, warnings) {
+  byId("label").textContent = ofANumber ? rounded(label) : [label].flat().join(", ") || "No label";
+  byId("range").hidden = low === undefined;
+  if (low !== undefined) byId("range").textContent = `Its interval is ${rounded(low)} to ${rounded(high)}.`;
   byId("warnings").replaceChildren(...warnings.map((warning) => make("li", {}, warning)));
   const likeliest = Object.entries(probabilities).sort((a, b) => b[1] - a[1]).slice(0, MOST_CLASSES);
   const lines = likeliest.map(([name, value]) =>
@@ -46,7 +51,8 @@ async function ask(row, of) {
   try {
     if (of === undefined) {
       byId("answer").hidden = true;
-      const { predictions, warnings } = await (await post("predict", { rows: [row] }, "application/json")).json();
+      const interval = ofANumber && byId("interval").value ? byId("interval").valueAsNumber : undefined;
+      const { predictions, warnings } = await (await post("predict", { rows: [row], interval }, "application/json")).json();
       if (turn !== latest) return;
       showPrediction(row, predictions[0], warnings);
     }
@@ -59,6 +65,8 @@ async function ask(row, of) {
 }
 
 const model = await (await fetch("health")).json();
+const ofANumber = !model.classes.length;
+byId("wanted").hidden = !ofANumber;
 byId("name").textContent = model.label;
 document.title = `textstack: ${model.label}`;
 const fields = model.columns.map(({ name, role, required }) => {

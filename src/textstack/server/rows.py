@@ -7,6 +7,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from textstack.base.errors import TextstackError, listed
@@ -44,11 +45,13 @@ class Rows:
     """For each side column that some rows left out, those rows."""
     reporter: Reporter
     """It gathers this request's warnings."""
+    interval: float | None = None
+    """The share of true numbers that `low` and `high` should hold, if they are asked for."""
 
 
 def most_rows(model: Model) -> int:
     """For one prediction request. With many classes, the size of the answer sets the limit."""
-    return min(_ROWS, _PROBABILITIES // len(model.classes))
+    return min(_ROWS, _PROBABILITIES // max(len(model.classes), 1))
 
 
 def parse(body: bytes, most: int) -> dict[str, Any]:
@@ -64,6 +67,20 @@ def parse(body: bytes, most: int) -> dict[str, Any]:
     if len(request["rows"]) > most:
         raise TooLarge(f"There are {len(request['rows']):,} rows, over the limit of {most:,}. Send fewer.")
     return request
+
+
+def interval(model: Model, request: dict[str, Any]) -> float | None:
+    """The request's "interval", checked to be one that the model can give."""
+    if (coverage := request.get("interval")) is None:
+        return None
+    if model.classes:
+        raise TextstackError(
+            '"interval" is for a model that predicts a number. This one gives probabilities.'
+        )
+    if not isinstance(coverage, float) or not 0 < coverage < 1:
+        raise TextstackError('"interval" must be a number between 0 and 1, such as 0.9.')
+    model.head().decision.interval(np.zeros((0, model.task.width)), coverage)
+    return coverage
 
 
 def read(model: Model, rows: list[Any]) -> Rows:
