@@ -249,3 +249,27 @@ assert not {"sklearn", "lightgbm", "scipy.sparse", "scipy.stats"} & set(sys.modu
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "overlap" in done.stderr
+
+
+@pytest.mark.parametrize("form", ["columns", "flags", "scores"])
+def test_every_multi_label_form_is_audited_reported_and_explained(command, tmp_path, form):
+    marks = np.random.default_rng(0).integers(0, 2, (200, 3))
+    words = np.array(["parcel", "invoice", "password"])
+    texts = [
+        f"note {row % 150} is about the {' and the '.join(words[own > 0])}" for row, own in enumerate(marks)
+    ]
+    table = pl.DataFrame({"text": texts, **dict(zip("abc", marks.T, strict=True))})
+    table[0, "a"] = 1 - table[0, "a"]
+    table = table.vstack(table[1].with_columns(b=1 - pl.col("b")))
+    labels = ["--label", "a", "--label", "b", "--label", "c"]
+    if form != "columns":
+        joined = pl.struct if form == "scores" else pl.concat_list
+        table, labels = table.select("text", y=joined("a", "b", "c")), ["--label", "y"]
+    table.write_ndjson(tmp_path / "t.jsonl")
+    table.tail(40).write_ndjson(tmp_path / "new.jsonl")
+    said = command("audit", "t.jsonl", *labels, "--test", "new.jsonl", "--duplicates", "d.csv").stdout
+    assert "{" not in said
+    assert 0 in pl.read_csv(tmp_path / "textstack-audit.csv")["row"][:3]
+    assert "could not be" not in command("train", "t.jsonl", *labels, "--preset", "fast", "--out", "m").stderr
+    said = command("explain", "m", "note 1 is about the parcel and the password").stdout
+    assert said.startswith("Row 0: 0, 2\n" if form == "flags" else "Row 0: a, c\n")

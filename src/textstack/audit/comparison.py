@@ -11,8 +11,8 @@ from textstack.base.workers import Workers
 from textstack.features.store import Features
 from textstack.members.catalog import build_members
 from textstack.members.protocol import Job
-from textstack.schema.frames import find_column
 from textstack.tasks.binary import Binary
+from textstack.tasks.label_columns import label_for
 from textstack.tasks.metrics import auc
 from textstack.tasks.protocol import Task
 from textstack.training.dataset import Dataset
@@ -54,7 +54,7 @@ def compare(dataset: Dataset, test: pl.DataFrame, prepared: pl.DataFrame, worker
 
 def _label_column(task: Task, test: pl.DataFrame) -> pl.Series | None:
     try:
-        return test.get_column(find_column(task.label, test.columns))
+        return label_for(task, test)
     except TextstackError:
         return None
 

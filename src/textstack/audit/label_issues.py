@@ -17,7 +17,7 @@ A number is doubted if an error as large as its own is less probable than this."
 
 @dataclass(frozen=True, eq=False)
 class LabelIssues:
-    """The rows for which another label is more probable, or whose number is far off, the least probable label first."""
+    """The rows with a likelier label than their own, or a number far off, the least probable first."""
 
     rows: np.ndarray
     suggested: np.ndarray

@@ -11,6 +11,7 @@ from textstack.audit.findings import Copies, Findings
 from textstack.audit.repeats import disagree
 from textstack.io.write import write_table
 from textstack.model.predictions import table
+from textstack.tasks.protocol import Task
 from textstack.training.dataset import Dataset
 
 _LISTED = 100
@@ -21,8 +22,8 @@ def write_label_issues(findings: Findings, path: Path) -> None:
     dataset, found = findings.run.dataset, findings.label_issues
     made = [
         pl.Series("row", dataset.rows[found.rows]),
-        dataset.task.decode(dataset.labels[found.rows]),
-        dataset.task.decode(found.suggested).alias("suggested"),
+        _readable(dataset.task, dataset.labels[found.rows]),
+        _readable(dataset.task, found.suggested).alias("suggested"),
         pl.Series("p_label", found.of_label.astype(np.float64)),
         *([pl.Series("p_suggested", found.of_suggested.astype(np.float64))] if dataset.task.classes else []),
         pl.Series("likely_wrong", found.likely),
@@ -52,8 +53,8 @@ def _copy_table(dataset: Dataset, copies: Copies, prepared: pl.DataFrame, file: 
     first_key = ~_disagree(dataset, copies) if in_train else copies.rows
     order = np.lexsort((copies.originals, ~copies.identical, first_key))
     rows, originals = copies.rows[order], copies.originals[order]
-    repeated_labels = dataset.task.decode(dataset.labels[originals])
-    labels = dataset.task.decode(dataset.labels[rows]) if in_train else repeated_labels.clear(len(rows))
+    repeated_labels = _readable(dataset.task, dataset.labels[originals])
+    labels = _readable(dataset.task, dataset.labels[rows]) if in_train else repeated_labels.clear(len(rows))
     columns = [
         pl.Series("file", [file] * len(rows), pl.String),
         pl.Series("row", dataset.rows[rows] if in_train else rows),
@@ -67,6 +68,15 @@ def _copy_table(dataset: Dataset, copies: Copies, prepared: pl.DataFrame, file: 
         repeated = _taken(dataset.prepared.get_column(name), originals)
         columns += [_taken(prepared.get_column(name), rows), repeated.alias(f"repeated_{name}")]
     return table([], columns)
+
+
+def _readable(task: Task, labels: np.ndarray) -> pl.Series:
+    """As in training, but a label in several parts is a list of its classes, which fits one column."""
+    decoded = task.decode(labels)
+    if decoded.dtype != pl.Struct:
+        return decoded
+    names = [[task.classes[position] for position in np.flatnonzero(row)] for row in labels]
+    return pl.Series("labels", names, pl.List(pl.String))
 
 
 def _taken(column: pl.Series, rows: np.ndarray) -> pl.Series:
@@ -112,8 +122,8 @@ def _texts(dataset: Dataset, row: int) -> str:
 def _label_issues(findings: Findings) -> dict[str, Any]:
     dataset, found = findings.run.dataset, findings.label_issues
     rows = found.rows[:_LISTED]
-    labels = dataset.task.decode(dataset.labels[rows]).to_list()
-    suggested = dataset.task.decode(found.suggested[:_LISTED]).to_list()
+    labels = _readable(dataset.task, dataset.labels[rows]).to_list()
+    suggested = _readable(dataset.task, found.suggested[:_LISTED]).to_list()
     first = [
         {
             "row": int(dataset.rows[row]),
@@ -133,7 +143,7 @@ def _conflicts(findings: Findings) -> dict[str, Any]:
     first = []
     for group in np.argsort(-sizes, kind="stable")[:_LISTED]:
         rows = found.rows[starts[group] : starts[group] + sizes[group]]
-        labels = dataset.task.decode(np.unique(dataset.labels[rows], axis=0)).to_list()
+        labels = _readable(dataset.task, np.unique(dataset.labels[rows], axis=0)).to_list()
         first.append(
             {
                 "rows": dataset.rows[rows[:_LISTED]].tolist(),

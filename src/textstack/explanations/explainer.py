@@ -88,6 +88,7 @@ class Explainer:
                     method="occlusion" if form is None else "exact",
                     base=base,
                     columns=parts,
+                    given=tuple(task.classes[c] for c in np.flatnonzero(task.class_counts(predicted[[row]]))),
                     unit=self.unit,
                 )
 

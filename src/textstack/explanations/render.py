@@ -127,10 +127,9 @@ def scale_of(explanation: Explanation) -> float:
 
 
 def label_of(explanation: Explanation) -> str:
-    label = explanation.label
     if explanation.probability is None:
-        return signed(label, explanation.unit).removeprefix("+")
-    return (", ".join(map(str, label)) if isinstance(label, list) else str(label)) or "no label"
+        return signed(explanation.score, explanation.unit).removeprefix("+")
+    return ", ".join(explanation.given) or "no label"
 
 
 def figures_of(explanation: Explanation) -> str:

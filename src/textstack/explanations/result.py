@@ -43,6 +43,8 @@ class Explanation:
     base: float | None
     """With the exact method, `score` is this plus the columns' weights."""
     columns: tuple[Part, ...]
+    given: tuple[str, ...] = ()
+    """The names of the classes in `label`, whatever its form."""
     unit: float = 1.0
     """The size of a strong weight, which sets the colours and the decimals that are shown."""
 
@@ -56,5 +58,5 @@ class Explanation:
         """Plain values, ready for JSON."""
         columns = [{**vars(part), "spans": [dict(vars(s)) for s in part.spans]} for part in self.columns]
         fields = {"class" if name == "of" else name: value for name, value in vars(self).items()}
-        del fields["unit"]
+        del fields["given"], fields["unit"]
         return {**fields, "columns": columns}

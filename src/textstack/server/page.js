@@ -24,8 +24,15 @@ async function post(path, body, accept) {
 
 const rounded = (number) => number.toLocaleString("en-US", { maximumSignificantDigits: DIGITS });
 
+function inWords(label) {
+  if (ofANumber) return rounded(label);
+  if (label?.constructor !== Object) return [label].flat().join(", ");
+  const parts = Object.entries(label).filter(([, value]) => value !== null);
+  return parts.map(([name, value]) => `${name}: ${value}`).join(", ");
+}
+
 function showPrediction(row, { label, probabilities = {}, low, high }, warnings) {
-  byId("label").textContent = ofANumber ? rounded(label) : [label].flat().join(", ") || "No label";
+  byId("label").textContent = inWords(label) || "No label";
   byId("range").hidden = low === undefined;
   if (low !== undefined) byId("range").textContent = `Its interval is ${rounded(low)} to ${rounded(high)}.`;
   byId("warnings").replaceChildren(...warnings.map((warning) => make("li", {}, warning)));
