@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import made_up
 import numpy as np
 import pytest
-from toy_jobs import KINDS, fresh, mean_auc, reloaded, toy_job, with_member_scores
+from toy_jobs import EVERY_KIND, fresh, mean_auc, reloaded, toy_job, with_member_scores
 
 from textstack import TextClassifier
 from textstack.base.stored import Inconsistent
@@ -13,6 +13,7 @@ from textstack.features.store import Layout
 from textstack.features.tabular.wide import FAMILIES
 from textstack.members.catalog import MEMBERS, ZOO, build_members
 from textstack.members.linear.svm import Linear
+from textstack.members.protocol import Unsuited, check_member
 from textstack.members.zoo.member import ZOO as TABLE
 from textstack.stacking.catalog import COMBINERS, build_combiner
 from textstack.stacking.head import Head
@@ -35,7 +36,7 @@ BLIND = {"random", "columns"}
 
 
 def keeps_its_promises(member, job, informed=True):
-    member.check(job)
+    check_member(member, job)
     fitted = member.fit(job)
     assert fitted.oof_scores.shape == (len(job.labels), job.task.width)
     assert fitted.oof_scores.dtype == np.float32
@@ -53,23 +54,27 @@ def keeps_its_promises(member, job, informed=True):
     return loaded
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", EVERY_KIND)
 @pytest.mark.parametrize("name", NAMES)
 def test_a_member_fits_saves_loads_and_predicts_the_same(name, kind):
     (member,) = build_members(({"name": name, **SMALL.get(name, {})},)).values()
     job = toy_job(kind, folds=2)
+    if name in ZOO and kind == "regression":
+        with pytest.raises(Unsuited, match="it cannot learn a regression label"):
+            check_member(member, job)
+        return
     scorer = keeps_its_promises(member, job, name not in BLIND)
     with pytest.raises(Inconsistent):
         scorer.check_use(Layout(texts=("other",)), job.task.width)
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", EVERY_KIND)
 @pytest.mark.parametrize("name", COMBINERS)
 def test_a_combiner_fits_saves_loads_and_predicts_the_same(name, kind):
     keeps_its_promises(build_combiner(name)[1], with_member_scores(toy_job(kind, folds=2)))
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", EVERY_KIND)
 def test_a_tuned_stacker_with_every_wide_feature_does_too(kind):
     stacker = TreeStacker(FAMILIES, grams=("text",), early_stopping_rounds=3, min_child_samples=5)
     keeps_its_promises(Tuned(stacker, 1), with_member_scores(toy_job(kind, folds=2)))
@@ -100,7 +105,7 @@ class OnlyBinary(Linear):
 
 
 @pytest.mark.parametrize("member", [OnlyBinary(), Tuned(OnlyBinary(), 0)], ids=["plain", "tuned"])
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", EVERY_KIND)
 def test_a_member_is_left_out_of_a_task_that_it_does_not_support(kind, member):
     job = toy_job(kind, folds=2)
     fitted = Runner(job, {"picky": member, "any": Linear()}).run()

@@ -12,14 +12,20 @@ from textstack.model.format.tree import pack, unpack
 from textstack.tasks.binary import Binary
 from textstack.tasks.multiclass import Multiclass
 from textstack.tasks.multilabel import Multilabel
+from textstack.tasks.ordinal import Ordinal
+from textstack.tasks.regression import Regression
 from textstack.validation.splits import CrossValidation, Split
 
 KINDS = {task.kind: task for task in (Binary, Multiclass, Multilabel)}
+EVERY_KIND = (*KINDS, Ordinal.kind, Regression.kind)
 LAYOUT = Layout(("text", "reply"), ("shop",), ("price",), (), (Pair("text", "reply", False),))
 
 
 def toy_job(kind="binary", rows=150, folds=3, threads=1, shuffled=False, seed=0):
-    """Each class has its own words. The last class or label has one row, so one split never sees it."""
+    """Each class has its own words. The last class or label has one row, so one split never sees it.
+
+    A grade is its class, and a number is its class with some noise.
+    """
     random = np.random.default_rng(seed)
     classes = 2 if kind == "binary" else 4
     if kind == "multilabel":
@@ -46,12 +52,17 @@ def toy_job(kind="binary", rows=150, folds=3, threads=1, shuffled=False, seed=0)
     every = np.arange(rows)
     splits = tuple(Split(every[every % folds != fold], every[every % folds == fold]) for fold in range(folds))
     workers = Workers(threads)
+    if kind == "regression":
+        labels = 100 + 10 * labels + random.normal(0, 2, rows)
+        task = Regression.of("label", labels, ".", None)
+    else:
+        task = (KINDS | {"ordinal": Ordinal})[kind]("label", tuple("abcd"[:classes]))
     return Job(
         Features(frame, LAYOUT, workers, training=True),
-        KINDS[kind]("label", tuple("abcd"[:classes])),
+        task,
         random.permutation(labels) if shuffled else labels,
         CrossValidation(splits, every),
-        "macro-f1",
+        task.choose_metric(None if task.ordered else "macro-f1", labels),
         workers=workers,
     )
 
@@ -78,10 +89,10 @@ def reloaded(scorer):
 
 
 def mean_auc(job, scores):
-    """Over the classes that have more than one row."""
+    """Over the classes that have more than one row. For a number, of its being above the mean."""
     from sklearn.metrics import roc_auc_score
 
     if job.task.kind == "multiclass":
         scores = scores - scores.mean(axis=1, keepdims=True)
-    truth = job.task.truth(job.labels)
+    truth = job.task.truth(job.labels) > 0
     return np.mean([roc_auc_score(t, s) for t, s in zip(truth.T, scores.T, strict=True) if t.sum() > 1])

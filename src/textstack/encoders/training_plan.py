@@ -6,6 +6,7 @@ import numpy as np
 
 from textstack.base.progress import Deadline
 from textstack.tasks.links import Link
+from textstack.tasks.weights import Weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,8 @@ class TrainingPlan:
     seed: int
     threads: int
     deadline: Deadline
+    row_weights: Weights = None
+    """With a mean of 1, so that the size of a gradient does not depend on their scale."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -75,13 +75,20 @@ class Features:
     """
 
     def __init__(
-        self, frame: pl.DataFrame, layout: Layout, workers: Workers | None = None, training: bool = False
+        self,
+        frame: pl.DataFrame,
+        layout: Layout,
+        workers: Workers | None = None,
+        training: bool = False,
+        weights: np.ndarray | None = None,
     ) -> None:
         self.frame = frame
         self._rows = frame.height
         self.layout = layout
         self.workers = workers or Workers()
         self.training = training
+        self.weights = weights
+        """Of the training rows, as `tasks/weights.py` describes them."""
         self.scores: dict[str, np.ndarray] = {}
         """For a combiner: each member's scores, float32 `[rows, width]`."""
         self._source: tuple[Features, np.ndarray | None] | None = None
@@ -95,6 +102,16 @@ class Features:
     def characters(self) -> int:
         """The length of all the texts together."""
         return sum(int(self.column(name).str.len_chars().cast(pl.Int64).sum()) for name in self.layout.texts)
+
+    def repeated(self, rows: np.ndarray | None = None) -> np.ndarray:
+        """These rows (None for all), each as often as a whole weight says. For whatever counts rows.
+
+        Other weights repeat nothing: a word is no commoner for being in one heavy row.
+        """
+        rows = np.arange(len(self)) if rows is None else rows
+        if self.weights is None or self.weights.dtype.kind == "f":
+            return rows
+        return np.repeat(rows, self.weights[rows])
 
     def column(self, name: str) -> pl.Series:
         """Nameless, because Polars reads a name such as "*" as a pattern."""
@@ -122,12 +139,18 @@ class Features:
     def take(self, rows: np.ndarray | None, scores: dict[str, np.ndarray] | None = None) -> "Features":
         """These rows (None for all), sharing this cache. `scores` are already in the order of `rows`."""
         frame = self.frame if rows is None else self.frame[rows]
-        taken = Features(frame, self.layout, self.workers, self.training)
+        weights = self.weights if rows is None or self.weights is None else self.weights[rows]
+        taken = Features(frame, self.layout, self.workers, self.training, weights)
         taken._source = (self, rows)
         if scores is None:
             scores = {name: found if rows is None else found[rows] for name, found in self.scores.items()}
         taken.scores = scores
         return taken
+
+    def sample(self, rows: np.ndarray) -> "Features":
+        """These rows as a training table of their own, with its own cache."""
+        weights = None if self.weights is None else self.weights[rows]
+        return Features(self.frame[rows], self.layout, self.workers, training=True, weights=weights)
 
     def forget(self, *arguments: Hashable) -> None:
         """On a large table, free the features made from these arguments, to be made again if needed."""

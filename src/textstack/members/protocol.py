@@ -12,6 +12,7 @@ from textstack.base.workers import Workers
 from textstack.features.store import Features, Layout
 from textstack.tasks.kinds import CLASSES, Kinds
 from textstack.tasks.protocol import Task
+from textstack.tasks.weights import Weights, weights_of
 from textstack.validation.coverage import Coverage, find_coverage
 from textstack.validation.splits import CrossValidation, Split
 
@@ -35,6 +36,14 @@ class Job:
     deadline: Deadline = field(default_factory=Deadline)
     coverage: Coverage | None = None
     """For a combiner, if the members' splits left some classes unmeasured."""
+
+    @property
+    def weights(self) -> Weights:
+        """Of the rows. They are kept with the features, so that they follow any choice of rows."""
+        return self.features.weights
+
+    def weights_of(self, rows: np.ndarray) -> Weights:
+        return weights_of(self.weights, rows)
 
     def reading(self, scores: dict[str, np.ndarray]) -> "Job":
         """The same job for a combiner of these members' scores."""

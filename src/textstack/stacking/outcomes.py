@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from textstack.stacking.head import Head
+from textstack.tasks.weights import Weights, weights_of
 
 Columns = tuple[str, ...]
 
@@ -57,6 +58,8 @@ class Stack:
     """Its head is the chosen one's. Its results are those of each fold's own choice."""
     fallbacks: dict[Columns, Outcome]
     """For fewer and fewer columns, the best head that reads only those."""
+    weights: Weights = None
+    """Of each entry's row."""
 
     def outcomes(self) -> Iterator[tuple[object, Outcome]]:
         """Each outcome, under a key that is the same in any stack of the same members."""
@@ -81,4 +84,5 @@ class Stack:
             folds=self.folds[entries],
             recurring=self.recurring[entries],
             fair=self.fair[entries],
+            weights=weights_of(self.weights, entries),
         )

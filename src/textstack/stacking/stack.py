@@ -9,6 +9,7 @@ from textstack.members.linear.blend import LinearStacker, Unchanged
 from textstack.members.protocol import FitResult, Job, Member, Unsuited, check_member, second_level
 from textstack.stacking.head import PREVIOUS_STEP, Head
 from textstack.stacking.outcomes import Columns, Outcome, Stack
+from textstack.tasks.weights import weighed
 
 _SECONDS_TO_START = 0.2
 """A combiner cannot be interrupted in its first steps, so it is not started with less time than this."""
@@ -74,6 +75,7 @@ def build_stack(
         chosen=chosen,
         final=final,
         fallbacks=fallbacks,
+        weights=second.weights,
     )
 
 
@@ -109,7 +111,12 @@ class _Judge:
         probabilities = job.task.link.probabilities(last.oof_scores)
         subsets = [np.arange(len(probabilities)), *(split.train_rows for split in self.splits)]
         decision, *split_decisions = job.task.tune_decisions(
-            job.metric, job.labels, probabilities, subsets, every_class_measured=job.coverage is None
+            job.metric,
+            job.labels,
+            probabilities,
+            subsets,
+            every_class_measured=job.coverage is None,
+            weights=job.weights,
         )
         parts = [
             rule.apply(probabilities.take(split.validation_rows, 0))
@@ -129,7 +136,10 @@ class _Judge:
         """By log loss, which ranks close candidates with less noise than F1 does. Ties go to the first."""
 
         # A row whose class its split never saw would favour the candidate that is least sure of anything.
-        fair_losses = {name: outcome.losses * self.fair for name, outcome in candidates.items()}
+        fair_losses = {
+            name: weighed(outcome.losses * self.fair, self.job.weights)
+            for name, outcome in candidates.items()
+        }
 
         def best(rows: np.ndarray | slice) -> str:
             return min(

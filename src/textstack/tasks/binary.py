@@ -12,6 +12,7 @@ from textstack.tasks.metrics import Counts, Guess
 from textstack.tasks.protocol import Decision
 from textstack.tasks.single_label import SingleLabel
 from textstack.tasks.thresholds import ThresholdDecision, tune_thresholds
+from textstack.tasks.weights import Weights, weighted_mean
 
 _RARE_POSITIVE = 0.4
 """Below this share of the rows the positive class is what is being looked for, so its F1 is the default."""
@@ -48,15 +49,16 @@ class Binary(SingleLabel):
     def from_class_scores(self, scores: np.ndarray) -> np.ndarray:
         return np.diff(scores)
 
-    def choose_metric(self, asked: str | None, labels: np.ndarray) -> str:
-        return asked or ("f1" if (labels == self.positive).mean() < _RARE_POSITIVE else "macro-f1")
+    def choose_metric(self, asked: str | None, labels: np.ndarray, weights: Weights = None) -> str:
+        is_rare = weighted_mean(labels == self.positive, weights) < _RARE_POSITIVE
+        return asked or ("f1" if is_rare else "macro-f1")
 
     def overall(self, counts: Counts) -> tuple[float, float, float]:
         own = self.positive
         return float(counts.precision[own]), float(counts.recall[own]), float(counts.f1[own])
 
     def blind_guesses(
-        self, metric: str, labels: np.ndarray, shares: np.ndarray
+        self, metric: str, labels: np.ndarray, shares: np.ndarray, weights: Weights = None
     ) -> tuple[float, Guess | None]:
         if metric != "f1":
             return super().blind_guesses(metric, labels, shares)
@@ -68,9 +70,16 @@ class Binary(SingleLabel):
         return BinaryDecision(self, np.full(1, 0.5))
 
     def tune_for_f1(
-        self, metric: str, labels: np.ndarray, probabilities: np.ndarray, subsets: list[np.ndarray]
+        self,
+        metric: str,
+        labels: np.ndarray,
+        probabilities: np.ndarray,
+        subsets: list[np.ndarray],
+        weights: Weights = None,
     ) -> list[Decision]:
-        found = tune_thresholds(self, labels, probabilities, subsets, both_sides=metric == "macro-f1")
+        found = tune_thresholds(
+            self, labels, probabilities, subsets, both_sides=metric == "macro-f1", weights=weights
+        )
         return [BinaryDecision(self, thresholds) for thresholds in found]
 
     def describe_metric(self, metric: str) -> str:

@@ -13,6 +13,7 @@ from textstack.tasks.labels import TYPES, Encoded
 from textstack.tasks.links import LEAST_PROBABILITY
 from textstack.tasks.metrics import Counts, Guess, Moments, auc
 from textstack.tasks.protocol import Decision, Task
+from textstack.tasks.weights import Weights, total_weight
 
 NEAR_ZERO = 1e-300
 """Keeps the logarithm of a float64 probability of 0 finite."""
@@ -40,13 +41,18 @@ class Classification(Task):
         return float(-(shares * np.log(shares + NEAR_ZERO)).sum())
 
     def blind_guesses(
-        self, metric: str, labels: np.ndarray, shares: np.ndarray
+        self, metric: str, labels: np.ndarray, shares: np.ndarray, weights: Weights = None
     ) -> tuple[float, Guess | None]:
         """For accuracy and F1: the score of always giving the commonest class, and another blind guess."""
         raise NotImplementedError
 
     def tune_for_f1(
-        self, metric: str, labels: np.ndarray, probabilities: np.ndarray, subsets: list[np.ndarray]
+        self,
+        metric: str,
+        labels: np.ndarray,
+        probabilities: np.ndarray,
+        subsets: list[np.ndarray],
+        weights: Weights = None,
     ) -> list[Decision]:
         raise NotImplementedError
 
@@ -95,24 +101,34 @@ class Classification(Task):
         """The log loss. With several answers to a row, their mean."""
         return -np.log(np.maximum(self.agreement(labels, probabilities), LEAST_PROBABILITY)).mean(axis=1)
 
-    def choose_metric(self, asked: str | None, labels: np.ndarray) -> str:
+    def choose_metric(self, asked: str | None, labels: np.ndarray, weights: Weights = None) -> str:
         return "macro-f1" if asked in (None, "f1") else str(asked)
 
     def score(
-        self, metric: str, labels: np.ndarray, probabilities: np.ndarray, predicted: np.ndarray
+        self,
+        metric: str,
+        labels: np.ndarray,
+        probabilities: np.ndarray,
+        predicted: np.ndarray,
+        weights: Weights = None,
     ) -> float:
-        if (moments := self.moments(metric, labels, probabilities, predicted)) is not None:
-            return moments.score()
+        if (moments := self.moments(metric, labels, probabilities, predicted, weights)) is not None:
+            return moments.score(weights)
         if metric == "auc":
             truth = self.truth(labels).astype(bool)
             varying = np.flatnonzero(truth.any(axis=0) & ~truth.all(axis=0))
-            areas = [auc(truth[:, output], probabilities[:, output]) for output in varying]
+            areas = [auc(truth[:, output], probabilities[:, output], weights) for output in varying]
             return float(np.mean(areas)) if areas else float("nan")
-        counts = self.counts(labels, predicted)
+        counts = self.counts(labels, predicted, weights)
         return self.overall(counts)[2] if metric == "f1" else counts.macro(counts.f1)
 
     def moments(
-        self, metric: str, labels: np.ndarray, probabilities: np.ndarray, predicted: np.ndarray
+        self,
+        metric: str,
+        labels: np.ndarray,
+        probabilities: np.ndarray,
+        predicted: np.ndarray,
+        weights: Weights = None,
     ) -> Moments | None:
         if metric == "logloss":
             return Moments.mean_of(self.losses(labels, probabilities))
@@ -142,14 +158,14 @@ class Classification(Task):
     def overall(self, counts: Counts) -> tuple[float, float, float]:
         return counts.macro(counts.precision), counts.macro(counts.recall), counts.macro(counts.f1)
 
-    def guesses(self, metric: str, labels: np.ndarray) -> list[Guess]:
-        shares = self.class_counts(labels) / len(labels)
+    def guesses(self, metric: str, labels: np.ndarray, weights: Weights = None) -> list[Guess]:
+        shares = self.class_counts(labels, weights) / total_weight(weights, len(labels))
         commonest = self.classes[int(shares.argmax())]
         if metric == "auc":
             return [Guess("commonest", 0.5, commonest)]
         if metric == "logloss":
             return [Guess("shares", self.entropy(shares), commonest)]
-        score, other = self.blind_guesses(metric, labels, shares)
+        score, other = self.blind_guesses(metric, labels, shares, weights)
         first = Guess("commonest", score, commonest)
         return [first, other] if other and other.score > score + 1e-9 else [first]
 
@@ -160,12 +176,13 @@ class Classification(Task):
         probabilities: np.ndarray,
         subsets: list[np.ndarray],
         every_class_measured: bool = True,
+        weights: Weights = None,
     ) -> list[Decision]:
         """On calibrated probabilities, the plain rule is already the best for accuracy. It is also the rule
         for AUC and log loss, which do not look at predicted labels."""
         # Under a softmax, offsets tuned without some classes would take rows from them or hand rows to them.
         if metric.endswith("f1") and (every_class_measured or not self.link.joint):
-            return self.tune_for_f1(metric, labels, probabilities, subsets)
+            return self.tune_for_f1(metric, labels, probabilities, subsets, weights)
         return [self.plain_decision()] * len(subsets)
 
     def describe_metric(self, metric: str) -> str:

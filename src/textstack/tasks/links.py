@@ -5,6 +5,8 @@ from typing import ClassVar
 
 import numpy as np
 
+from textstack.tasks.weights import Weights, total_weight, weighed
+
 LEAST_PROBABILITY = 1e-7
 """Probabilities are held this far from 0 and 1 before a logarithm: about the precision of float32."""
 _LARGEST_LOG_ODDS = 30
@@ -30,17 +32,19 @@ class Link:
         """The inverse of `probabilities`, in float32."""
         raise NotImplementedError
 
-    def loss(self, scores: np.ndarray, truth: np.ndarray) -> tuple[float, np.ndarray]:
-        """The loss summed over the rows, and the probabilities. Its gradient is `probabilities - truth`."""
+    def loss(
+        self, scores: np.ndarray, truth: np.ndarray, weights: Weights = None
+    ) -> tuple[float, np.ndarray]:
+        """The loss summed over the rows, and the probabilities. A row's gradient is their error."""
         raise NotImplementedError
 
     def curvature(self, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """`(d, c)`: in one problem, the Hessian of a row's loss by its scores is `diag(d) - outer(c, c)`."""
         return probabilities, probabilities
 
-    def prior(self, truth: np.ndarray) -> np.ndarray:
+    def prior(self, truth: np.ndarray, weights: Weights = None) -> np.ndarray:
         """`[width]` scores to start from, before anything is known of a row."""
-        shares = (truth.sum(axis=0) + 1) / (len(truth) + 2)
+        shares = (weighed(truth, weights).sum(axis=0) + 1) / (total_weight(weights, len(truth)) + 2)
         return np.log(shares / (1 - shares))
 
     def problems(self, width: int) -> list[slice]:
@@ -63,12 +67,14 @@ class Sigmoid(Link):
         safe = np.clip(probabilities, LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
         return np.log(safe / (1 - safe)).astype(np.float32)
 
-    def loss(self, scores: np.ndarray, truth: np.ndarray) -> tuple[float, np.ndarray]:
+    def loss(
+        self, scores: np.ndarray, truth: np.ndarray, weights: Weights = None
+    ) -> tuple[float, np.ndarray]:
         largest = np.maximum(scores, 0)
         raised = np.exp(scores - largest)
         total = raised + np.exp(-largest)
         raised /= total
-        return float((np.log(total) + largest - scores * truth).sum(dtype=np.float64)), raised
+        return _summed(np.log(total) + largest - scores * truth, weights), raised
 
 
 @dataclass(frozen=True)
@@ -89,12 +95,14 @@ class Softmax(Link):
     def scores(self, probabilities: np.ndarray) -> np.ndarray:
         return np.log(np.clip(probabilities, LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)).astype(np.float32)
 
-    def loss(self, scores: np.ndarray, truth: np.ndarray) -> tuple[float, np.ndarray]:
+    def loss(
+        self, scores: np.ndarray, truth: np.ndarray, weights: Weights = None
+    ) -> tuple[float, np.ndarray]:
         shifted = scores - scores.max(axis=1, keepdims=True)
         raised = np.exp(shifted)
         total = raised.sum(axis=1, keepdims=True)
         raised /= total
-        return float((np.log(total[:, 0]) - (shifted * truth).sum(axis=1)).sum(dtype=np.float64)), raised
+        return _summed(np.log(total[:, 0]) - (shifted * truth).sum(axis=1), weights), raised
 
 
 @dataclass(frozen=True)
@@ -111,14 +119,20 @@ class Identity(Link):
     def scores(self, probabilities: np.ndarray) -> np.ndarray:
         return probabilities.astype(np.float32)
 
-    def loss(self, scores: np.ndarray, truth: np.ndarray) -> tuple[float, np.ndarray]:
-        return float(np.square(scores - truth).sum(dtype=np.float64)) / 2, scores
+    def loss(
+        self, scores: np.ndarray, truth: np.ndarray, weights: Weights = None
+    ) -> tuple[float, np.ndarray]:
+        return _summed(np.square(scores - truth), weights) / 2, scores
 
     def curvature(self, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return np.ones_like(probabilities), np.zeros_like(probabilities)
 
-    def prior(self, truth: np.ndarray) -> np.ndarray:
-        return truth.sum(axis=0) / max(len(truth), 1)
+    def prior(self, truth: np.ndarray, weights: Weights = None) -> np.ndarray:
+        return weighed(truth, weights).sum(axis=0) / (total_weight(weights, len(truth)) or 1)
+
+
+def _summed(losses: np.ndarray, weights: Weights) -> float:
+    return float(weighed(losses, weights).sum(dtype=np.float64))
 
 
 SIGMOID, SOFTMAX, IDENTITY = Sigmoid(), Softmax(), Identity()

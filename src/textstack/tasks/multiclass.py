@@ -10,6 +10,7 @@ from textstack.tasks.classification import FEWEST_ROWS, NEAR_ZERO
 from textstack.tasks.links import SOFTMAX
 from textstack.tasks.protocol import Decision
 from textstack.tasks.single_label import SingleLabel
+from textstack.tasks.weights import Weights, weighed, weights_of
 
 _POWERS = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
 """0 gives the most probable class, and 1 decides as if all classes were of one size."""
@@ -32,10 +33,15 @@ class Multiclass(SingleLabel):
         return MulticlassDecision(self)
 
     def tune_for_f1(
-        self, metric: str, labels: np.ndarray, probabilities: np.ndarray, subsets: list[np.ndarray]
+        self,
+        metric: str,
+        labels: np.ndarray,
+        probabilities: np.ndarray,
+        subsets: list[np.ndarray],
+        weights: Weights = None,
     ) -> list[Decision]:
         """Divide each class's probability by a power of its size: one number, however many classes."""
-        sizes = np.maximum(probabilities.sum(axis=0, dtype=np.float64), FEWEST_ROWS)
+        sizes = np.maximum(weighed(probabilities, weights).sum(axis=0, dtype=np.float64), FEWEST_ROWS)
         rules = [
             MulticlassDecision(self, ((sizes.min() / sizes) ** power).astype(np.float32) if power else None)
             for power in _POWERS
@@ -43,8 +49,8 @@ class Multiclass(SingleLabel):
         predictions = [rule.apply(probabilities) for rule in rules]
         chosen: list[Decision] = []
         for rows in subsets:
-            own = labels[rows]
-            counts = [self.counts(own, predicted[rows]) for predicted in predictions]
+            own, own_weights = labels[rows], weights_of(weights, rows)
+            counts = [self.counts(own, predicted[rows], own_weights) for predicted in predictions]
             curve = np.convolve(
                 np.pad([each.macro(each.f1) for each in counts], 1, "edge"), _SMOOTHING, "valid"
             )

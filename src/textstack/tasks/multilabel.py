@@ -11,6 +11,7 @@ from textstack.tasks.metrics import Counts, Guess
 from textstack.tasks.multilabel_forms import SpeltLabels
 from textstack.tasks.protocol import Decision, Opinion
 from textstack.tasks.thresholds import ThresholdDecision, tune_thresholds
+from textstack.tasks.weights import Weights, tally, total_weight, weighted_mean
 
 _ROWS_AT_ONCE = 1 << 16
 """Few enough for a float32 product to count them exactly, in little memory."""
@@ -28,8 +29,8 @@ class Multilabel(SpeltLabels):
     def truth(self, labels: np.ndarray) -> np.ndarray:
         return labels.astype(np.uint8, copy=False)
 
-    def class_counts(self, labels: np.ndarray) -> np.ndarray:
-        return labels.sum(axis=0, dtype=np.int64)
+    def class_counts(self, labels: np.ndarray, weights: Weights = None) -> np.ndarray:
+        return labels.sum(axis=0, dtype=np.int64) if weights is None else weights @ labels
 
     def has_class(self, labels: np.ndarray, position: int) -> np.ndarray:
         return labels[:, position] > 0
@@ -48,8 +49,8 @@ class Multilabel(SpeltLabels):
     def right(self, labels: np.ndarray, predicted: np.ndarray) -> np.ndarray:
         return (labels == predicted).all(axis=1)
 
-    def counts(self, labels: np.ndarray, predicted: np.ndarray) -> Counts:
-        return Counts(*map(self.class_counts, (labels & predicted, predicted, labels)))
+    def counts(self, labels: np.ndarray, predicted: np.ndarray, weights: Weights = None) -> Counts:
+        return Counts(*(self.class_counts(part, weights) for part in (labels & predicted, predicted, labels)))
 
     def confusion(self, labels: np.ndarray, predicted: np.ndarray, classes: np.ndarray) -> np.ndarray:
         """Off the diagonal: rows that miss one class and wrongly get the other."""
@@ -66,12 +67,12 @@ class Multilabel(SpeltLabels):
         return super().entropy(np.concatenate([shares, 1 - shares])) / self.width
 
     def blind_guesses(
-        self, metric: str, labels: np.ndarray, shares: np.ndarray
+        self, metric: str, labels: np.ndarray, shares: np.ndarray, weights: Weights = None
     ) -> tuple[float, Guess | None]:
         if metric == "accuracy":
             alone = self.has_class(labels, int(shares.argmax())) & (labels.sum(axis=1) == 1)
-            commonest_set = np.bincount(self.codes(labels)).max() / len(labels)
-            return float(alone.mean()), Guess("commonest set", float(commonest_set))
+            commonest_set = tally(self.codes(labels), weights).max() / total_weight(weights, len(labels))
+            return float(weighted_mean(alone, weights)), Guess("commonest set", float(commonest_set))
         always, occurring = f1_of_always(shares), max(int(np.count_nonzero(shares)), 1)
         return float(always.max() / occurring), Guess("every label", float(always.sum() / occurring))
 
@@ -79,9 +80,14 @@ class Multilabel(SpeltLabels):
         return MultilabelDecision(self, np.full(self.width, 0.5))
 
     def tune_for_f1(
-        self, metric: str, labels: np.ndarray, probabilities: np.ndarray, subsets: list[np.ndarray]
+        self,
+        metric: str,
+        labels: np.ndarray,
+        probabilities: np.ndarray,
+        subsets: list[np.ndarray],
+        weights: Weights = None,
     ) -> list[Decision]:
-        found = tune_thresholds(self, labels, probabilities, subsets, both_sides=False)
+        found = tune_thresholds(self, labels, probabilities, subsets, both_sides=False, weights=weights)
         return [MultilabelDecision(self, thresholds) for thresholds in found]
 
     def second_opinion(self, labels: np.ndarray, probabilities: np.ndarray, unlikely: float) -> Opinion:

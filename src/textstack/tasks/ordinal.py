@@ -14,6 +14,7 @@ from textstack.tasks.metrics import Guess, Moments, higher_is_better, numeric_mo
 from textstack.tasks.multiclass import Multiclass
 from textstack.tasks.protocol import Decision, Task
 from textstack.tasks.single_label import SingleLabel
+from textstack.tasks.weights import Weights, weighted_mean, weights_of
 
 _NUMERIC_METRICS = ("qwk", "spearman", "rmse", "mae")
 _STRETCHES = np.arange(8, 31) / 10
@@ -63,26 +64,33 @@ class Ordinal(SingleLabel):
     def as_classes(self, labels: np.ndarray) -> tuple[Task, np.ndarray]:
         return Multiclass(self.label, self.classes, self.dtype), labels
 
-    def choose_metric(self, asked: str | None, labels: np.ndarray) -> str:
+    def choose_metric(self, asked: str | None, labels: np.ndarray, weights: Weights = None) -> str:
         return super().choose_metric(asked or "qwk", labels)
 
     def moments(
-        self, metric: str, labels: np.ndarray, probabilities: np.ndarray, predicted: np.ndarray
+        self,
+        metric: str,
+        labels: np.ndarray,
+        probabilities: np.ndarray,
+        predicted: np.ndarray,
+        weights: Weights = None,
     ) -> Moments | None:
         if metric not in _NUMERIC_METRICS:
             return super().moments(metric, labels, probabilities, predicted)
         if metric == "qwk":
             return numeric_moments(metric, labels, predicted)
-        return numeric_moments(metric, self.numbers[labels], self.numbers[predicted])
+        return numeric_moments(metric, self.numbers[labels], self.numbers[predicted], weights)
 
-    def guesses(self, metric: str, labels: np.ndarray) -> list[Guess]:
+    def guesses(self, metric: str, labels: np.ndarray, weights: Weights = None) -> list[Guess]:
         if metric not in _NUMERIC_METRICS:
-            return super().guesses(metric, labels)
-        counts = self.class_counts(labels)
+            return super().guesses(metric, labels, weights)
+        counts = self.class_counts(labels, weights)
         if higher_is_better(metric):
             return [Guess("commonest", 0.0, self.classes[int(counts.argmax())])]
         power = 2 if metric == "rmse" else 1
-        errors = (np.abs(self.numbers[:, None] - self.numbers) ** power @ counts / len(labels)) ** (1 / power)
+        errors = (np.abs(self.numbers[:, None] - self.numbers) ** power @ counts / counts.sum()) ** (
+            1 / power
+        )
         return [Guess("constant", float(errors.min()), self.classes[int(errors.argmin())])]
 
     def plain_decision(self) -> Decision:
@@ -95,12 +103,13 @@ class Ordinal(SingleLabel):
         probabilities: np.ndarray,
         subsets: list[np.ndarray],
         every_class_measured: bool = True,
+        weights: Weights = None,
     ) -> list[Decision]:
         """The cuts round the expected grade, once it is stretched about its mean by a tuned factor.
 
         Cuts that move one by one fit the noise of rare grades.
         """
-        mean = float(probabilities.sum(axis=1).mean())
+        mean = float(weighted_mean(probabilities.sum(axis=1), weights))
         halves = np.arange(self.width) + 0.5
         rules = [OrdinalDecision(self, mean + (halves - mean) / stretch) for stretch in _STRETCHES]
         step = 1 + len(labels) // _MOST_TUNING_ROWS
@@ -108,8 +117,8 @@ class Ordinal(SingleLabel):
         chosen: list[Decision] = []
         for rows in subsets:
             own_labels, own = labels[rows[::step]], probabilities[rows[::step]]
-            expected = own.sum(axis=1)
-            scores = [self.score(metric, own_labels, own, rule.cut(expected)) for rule in rules]
+            expected, own_weights = own.sum(axis=1), weights_of(weights, rows[::step])
+            scores = [self.score(metric, own_labels, own, rule.cut(expected), own_weights) for rule in rules]
             curve = np.convolve(np.pad(np.nan_to_num(scores), 1, "edge"), [1, 2, 1], "valid")
             chosen.append(rules[int((sign * curve).argmax())])
         return chosen

@@ -6,6 +6,8 @@ Three kinds of array pass through a task:
 - *scores*: what members return, `[rows, width]`.
 - *probabilities*: the scores after the link, `[rows, width]`. For a number, the prediction on truth's scale.
 
+A method that sums over rows takes their `weights`, as `weights.py` describes them.
+
 A task without classes gives empty results for all that is about classes, so its callers need no branch.
 """
 
@@ -20,6 +22,7 @@ from textstack.base.stored import Stored
 from textstack.tasks.labels import Encoded
 from textstack.tasks.links import Link
 from textstack.tasks.metrics import Counts, Guess, Moments
+from textstack.tasks.weights import Weights
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,10 @@ class Task(Stored):
         """`[rows, width]`: the probabilities that a perfect model would give. Members are fitted to these."""
         raise NotImplementedError
 
+    def rescaled(self, metric: str | None, labels: np.ndarray) -> "Task":
+        """The task with `truth` on the scale of these labels. `metric` is the user's."""
+        return self
+
     def per_class(self, probabilities: np.ndarray) -> np.ndarray:
         """`[rows, classes]` from `[rows, width]` probabilities or truth."""
         raise NotImplementedError
@@ -87,7 +94,7 @@ class Task(Stored):
         """`[rows, width]` from a score for each class."""
         raise NotImplementedError
 
-    def class_counts(self, labels: np.ndarray) -> np.ndarray:
+    def class_counts(self, labels: np.ndarray, weights: Weights = None) -> np.ndarray:
         """The number of rows of each class."""
         raise NotImplementedError
 
@@ -129,18 +136,28 @@ class Task(Stored):
 
     # Metrics
 
-    def choose_metric(self, asked: str | None, labels: np.ndarray) -> str:
+    def choose_metric(self, asked: str | None, labels: np.ndarray, weights: Weights = None) -> str:
         """What the user's `--metric` means for this task, or the default."""
         raise NotImplementedError
 
     def score(
-        self, metric: str, labels: np.ndarray, probabilities: np.ndarray, predicted: np.ndarray
+        self,
+        metric: str,
+        labels: np.ndarray,
+        probabilities: np.ndarray,
+        predicted: np.ndarray,
+        weights: Weights = None,
     ) -> float:
         """NaN where the metric is undefined on these rows."""
         raise NotImplementedError
 
     def moments(
-        self, metric: str, labels: np.ndarray, probabilities: np.ndarray, predicted: np.ndarray
+        self,
+        metric: str,
+        labels: np.ndarray,
+        probabilities: np.ndarray,
+        predicted: np.ndarray,
+        weights: Weights = None,
     ) -> Moments | None:
         """The metric as a function of means over the rows. None for AUC and F1, which are not."""
         raise NotImplementedError
@@ -155,7 +172,7 @@ class Task(Stored):
         """Bool `[rows]`: the prediction is wholly right."""
         raise NotImplementedError
 
-    def counts(self, labels: np.ndarray, predicted: np.ndarray) -> Counts:
+    def counts(self, labels: np.ndarray, predicted: np.ndarray, weights: Weights = None) -> Counts:
         raise NotImplementedError
 
     def overall(self, counts: Counts) -> tuple[float, float, float]:
@@ -166,7 +183,7 @@ class Task(Stored):
         """`[true, predicted]` numbers of rows, among these classes."""
         raise NotImplementedError
 
-    def guesses(self, metric: str, labels: np.ndarray) -> list[Guess]:
+    def guesses(self, metric: str, labels: np.ndarray, weights: Weights = None) -> list[Guess]:
         """What always giving the commonest class scores, then a blind guess that does better, if one does."""
         raise NotImplementedError
 
@@ -183,6 +200,7 @@ class Task(Stored):
         probabilities: np.ndarray,
         subsets: list[np.ndarray],
         every_class_measured: bool = True,
+        weights: Weights = None,
     ) -> list["Decision"]:
         """The best rule for the metric on each subset of the rows."""
         raise NotImplementedError

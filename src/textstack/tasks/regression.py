@@ -15,6 +15,7 @@ from textstack.tasks.links import IDENTITY
 from textstack.tasks.metrics import Counts, Guess, Moments, centred_ranks, numeric_moments
 from textstack.tasks.multiclass import Multiclass
 from textstack.tasks.protocol import Decision, Opinion, Task
+from textstack.tasks.weights import Weights, in_proportion, weighted_mean
 
 _KNOTS = 65
 """Points on the curve from values to ranks. More follow it more closely, and make `model.json` no clearer."""
@@ -102,6 +103,9 @@ class Regression(Task):
     def truth(self, labels: np.ndarray) -> np.ndarray:
         return np.interp(labels, self.knots, self.levels).astype(np.float32)[:, None]
 
+    def rescaled(self, metric: str | None, labels: np.ndarray) -> Task:
+        return self.of(self.label, labels, self.decimal, metric)
+
     def predicted(self, probabilities: np.ndarray) -> np.ndarray:
         """The inverse of `truth`."""
         return np.interp(probabilities[:, 0], self.levels, self.knots)
@@ -132,18 +136,28 @@ class Regression(Task):
     def strata(self, labels: np.ndarray) -> np.ndarray:
         return _ranges(labels, _STRATA)
 
-    def choose_metric(self, asked: str | None, labels: np.ndarray) -> str:
+    def choose_metric(self, asked: str | None, labels: np.ndarray, weights: Weights = None) -> str:
         return asked or "rmse"
 
     def moments(
-        self, metric: str, labels: np.ndarray, probabilities: np.ndarray, predicted: np.ndarray
+        self,
+        metric: str,
+        labels: np.ndarray,
+        probabilities: np.ndarray,
+        predicted: np.ndarray,
+        weights: Weights = None,
     ) -> Moments:
-        return numeric_moments(metric, labels, predicted)
+        return numeric_moments(metric, labels, predicted, weights)
 
     def score(
-        self, metric: str, labels: np.ndarray, probabilities: np.ndarray, predicted: np.ndarray
+        self,
+        metric: str,
+        labels: np.ndarray,
+        probabilities: np.ndarray,
+        predicted: np.ndarray,
+        weights: Weights = None,
     ) -> float:
-        return self.moments(metric, labels, probabilities, predicted).score()
+        return self.moments(metric, labels, probabilities, predicted, weights).score(weights)
 
     def evaluation(
         self, metric: str, encoded: Encoded, probabilities: np.ndarray, predicted: np.ndarray
@@ -158,9 +172,16 @@ class Regression(Task):
     def right(self, labels: np.ndarray, predicted: np.ndarray) -> np.ndarray:
         return labels == predicted
 
-    def guesses(self, metric: str, labels: np.ndarray) -> list[Guess]:
-        constant = float(labels.mean() if metric == "rmse" else np.median(labels))
-        score = 0.0 if metric == "spearman" else numeric_moments(metric, labels, np.array(constant)).score()
+    def guesses(self, metric: str, labels: np.ndarray, weights: Weights = None) -> list[Guess]:
+        if metric == "rmse":
+            constant = float(weighted_mean(labels, weights))
+        else:
+            constant = float(np.median(labels[in_proportion(np.argsort(labels), weights)]))
+        score = (
+            0.0
+            if metric == "spearman"
+            else numeric_moments(metric, labels, np.array(constant)).score(weights)
+        )
         return [Guess("constant", score, f"{constant:,.6g}")]
 
     def plain_decision(self) -> Decision:
@@ -173,9 +194,14 @@ class Regression(Task):
         probabilities: np.ndarray,
         subsets: list[np.ndarray],
         every_class_measured: bool = True,
+        weights: Weights = None,
     ) -> list[Decision]:
         """There is nothing to tune, but the rule for the first subset, which ships, keeps its errors."""
-        errors = Errors.of(labels[subsets[0]], self.predicted(probabilities[subsets[0]]))
+        rows, predicted = subsets[0], self.predicted(probabilities)
+        if weights is not None:
+            # In the order of the errors, so that rounding the weights barely moves a quantile.
+            rows = in_proportion(rows[np.argsort((labels - predicted)[rows], kind="stable")], weights)
+        errors = Errors.of(labels[rows], predicted[rows])
         return [RegressionDecision(self, errors), *[self.plain_decision()] * (len(subsets) - 1)]
 
     def describe_metric(self, metric: str) -> str:
@@ -221,10 +247,10 @@ class Regression(Task):
     def per_class(self, probabilities: np.ndarray) -> np.ndarray:
         return probabilities[:, :0]
 
-    def class_counts(self, labels: np.ndarray) -> np.ndarray:
+    def class_counts(self, labels: np.ndarray, weights: Weights = None) -> np.ndarray:
         return np.empty(0, np.int64)
 
-    def counts(self, labels: np.ndarray, predicted: np.ndarray) -> Counts:
+    def counts(self, labels: np.ndarray, predicted: np.ndarray, weights: Weights = None) -> Counts:
         return Counts(*np.empty((3, 0), np.int64))
 
     def overall(self, counts: Counts) -> tuple[float, float, float]:

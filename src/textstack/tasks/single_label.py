@@ -12,6 +12,7 @@ from textstack.tasks.classification import NEAR_ZERO, Classification, f1_of_alwa
 from textstack.tasks.labels import NO_LABEL, Encoded, class_positions, is_listed
 from textstack.tasks.metrics import Counts, Guess
 from textstack.tasks.protocol import Opinion
+from textstack.tasks.weights import Weights, tally, weights_of
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,8 @@ class SingleLabel(Classification):
     def json_schema(self) -> dict[str, Any]:
         return {"enum": self.values().tolist()}
 
-    def class_counts(self, labels: np.ndarray) -> np.ndarray:
-        return np.bincount(labels, minlength=len(self.classes))
+    def class_counts(self, labels: np.ndarray, weights: Weights = None) -> np.ndarray:
+        return tally(labels, weights, len(self.classes))
 
     def has_class(self, labels: np.ndarray, position: int) -> np.ndarray:
         return labels == position
@@ -56,9 +57,13 @@ class SingleLabel(Classification):
     def right(self, labels: np.ndarray, predicted: np.ndarray) -> np.ndarray:
         return labels == predicted
 
-    def counts(self, labels: np.ndarray, predicted: np.ndarray) -> Counts:
-        known = labels if labels.min(initial=0) >= 0 else labels[labels >= 0]
-        return Counts(*map(self.class_counts, (labels[labels == predicted], predicted, known)))
+    def counts(self, labels: np.ndarray, predicted: np.ndarray, weights: Weights = None) -> Counts:
+        right, known = labels == predicted, slice(None) if labels.min(initial=0) >= 0 else labels >= 0
+        return Counts(
+            true_positives=self.class_counts(labels[right], weights_of(weights, right)),
+            predicted=self.class_counts(predicted, weights),
+            support=self.class_counts(labels[known], weights_of(weights, known)),
+        )
 
     def confusion(self, labels: np.ndarray, predicted: np.ndarray, classes: np.ndarray) -> np.ndarray:
         size = len(classes)
@@ -68,7 +73,7 @@ class SingleLabel(Classification):
         return np.bincount(pairs, minlength=(size + 1) ** 2).reshape(size + 1, -1)[:size, :size]
 
     def blind_guesses(
-        self, metric: str, labels: np.ndarray, shares: np.ndarray
+        self, metric: str, labels: np.ndarray, shares: np.ndarray, weights: Weights = None
     ) -> tuple[float, Guess | None]:
         if metric == "accuracy":
             return float(shares.max()), None

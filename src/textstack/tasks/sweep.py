@@ -9,6 +9,7 @@ from textstack.base.errors import TextstackError
 from textstack.base.stored import Stored, require, require_array
 from textstack.tasks.metrics import Counts
 from textstack.tasks.protocol import Task
+from textstack.tasks.weights import Weights, in_order, weight_below, weights_of
 
 _TAIL = np.array([0.0001, 0.0002, 0.0005, 0.001, 0.002, 0.003, 0.005, 0.007])
 THRESHOLDS = np.concatenate([[0], _TAIL, np.arange(1, 100) / 100, (1 - _TAIL[::-1]).round(4)])
@@ -16,7 +17,7 @@ THRESHOLDS = np.concatenate([[0], _TAIL, np.arange(1, 100) / 100, (1 - _TAIL[::-
 
 @dataclass(frozen=True, eq=False)
 class Sweep(Stored):
-    """`[names, thresholds]` counts of the rows whose value reaches each threshold."""
+    """`[names, thresholds]` counts of the rows whose value reaches each threshold, or their weights."""
 
     names: tuple[str, ...]
     thresholds: np.ndarray
@@ -27,18 +28,23 @@ class Sweep(Stored):
         require_array("thresholds", self.thresholds, np.floating, None)
         require(len(self.thresholds), "a threshold")
         for counts in (self.true_positives, self.predicted):
-            require_array("counts", counts, np.integer, len(self.names), len(self.thresholds))
+            require_array("counts", counts, np.number, len(self.names), len(self.thresholds))
 
     @classmethod
-    def of(cls, names: tuple[str, ...], values: np.ndarray, truth: np.ndarray) -> "Sweep":
+    def of(
+        cls, names: tuple[str, ...], values: np.ndarray, truth: np.ndarray, weights: Weights = None
+    ) -> "Sweep":
         """From `[rows, names]` probabilities and 0/1 outcomes."""
 
-        def reaching(some: np.ndarray) -> np.ndarray:
-            return len(some) - np.searchsorted(np.sort(some), THRESHOLDS)
+        def reaching(column: int, rows: np.ndarray | slice) -> np.ndarray:
+            # Negated, so that the sums start from the highest value and are exactly 0 above it.
+            own = in_order(-values[:, column][rows].astype(np.float64), weights_of(weights, rows))
+            return weight_below(-THRESHOLDS, *own, "right")
 
-        true_positives = [reaching(values[:, column][truth[:, column] > 0]) for column in range(len(names))]
-        predicted = [reaching(column) for column in values.T]
-        counts = np.array([true_positives, predicted], np.int64).reshape(2, len(names), len(THRESHOLDS))
+        true_positives = [reaching(column, truth[:, column] > 0) for column in range(len(names))]
+        predicted = [reaching(column, slice(None)) for column in range(len(names))]
+        dtype = np.int64 if weights is None else weights.dtype
+        counts = np.array([true_positives, predicted], dtype).reshape(2, len(names), len(THRESHOLDS))
         return cls(names, THRESHOLDS, *counts)
 
     @property
@@ -55,9 +61,9 @@ class Sweep(Stored):
             "precision": counts.precision.round(4),
             "recall": counts.recall.round(4),
             "f1": counts.f1.round(4),
-            "true_positives": counts.true_positives,
-            "false_positives": counts.predicted - counts.true_positives,
-            "false_negatives": counts.support - counts.true_positives,
+            "true_positives": counts.true_positives.round(2),
+            "false_positives": (counts.predicted - counts.true_positives).round(2),
+            "false_negatives": (counts.support - counts.true_positives).round(2),
         }
         keys = {
             "class": pl.Series(self.names).gather(
@@ -91,20 +97,20 @@ class Sweep(Stored):
         return np.where(allowed.any(axis=1), self.thresholds[best], np.inf)
 
 
-def class_sweep(task: Task, labels: np.ndarray, probabilities: np.ndarray) -> Sweep:
+def class_sweep(task: Task, labels: np.ndarray, probabilities: np.ndarray, weights: Weights = None) -> Sweep:
     """For the positive class, or for each class against the rest."""
     names, values = task.thresholded(probabilities)
-    return Sweep.of(names, values, task.thresholded(task.truth(labels))[1])
+    return Sweep.of(names, values, task.thresholded(task.truth(labels))[1], weights)
 
 
 def confidence_sweep(
-    task: Task, labels: np.ndarray, probabilities: np.ndarray, predicted: np.ndarray
+    task: Task, labels: np.ndarray, probabilities: np.ndarray, predicted: np.ndarray, weights: Weights = None
 ) -> Sweep:
     """Its precision is the share of right answers among the rows at least this confident."""
     if not task.classes:
         return class_sweep(task, labels, probabilities)
     right = task.right(labels, predicted)[:, None]
-    return Sweep.of(("answered",), task.confidence(predicted, probabilities)[:, None], right)
+    return Sweep.of(("answered",), task.confidence(predicted, probabilities)[:, None], right, weights)
 
 
 def check_sweeps(task: Task, sweep: Sweep, confidences: Sweep) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 from textstack.base.stored import require_array
 from textstack.tasks.classification import FEWEST_ROWS
 from textstack.tasks.protocol import Decision, Task
+from textstack.tasks.weights import Weights, tally, weights_of
 
 _STEP = 0.1
 """Between candidate thresholds, in log-odds. Finer steps are lost in the smoothing."""
@@ -30,7 +31,12 @@ class ThresholdDecision(Decision):
 
 
 def tune_thresholds(
-    task: Task, labels: np.ndarray, probabilities: np.ndarray, subsets: list[np.ndarray], both_sides: bool
+    task: Task,
+    labels: np.ndarray,
+    probabilities: np.ndarray,
+    subsets: list[np.ndarray],
+    both_sides: bool,
+    weights: Weights = None,
 ) -> np.ndarray:
     """`[subsets, width]`. With `both_sides`, the F1 of the rows without the class counts as much."""
     probabilities, truth = task.thresholded(probabilities)[1], task.thresholded(task.truth(labels))[1]
@@ -40,7 +46,7 @@ def tune_thresholds(
         bins = np.searchsorted(_LOG_ODDS, 0) + np.floor(np.log(safe / (1 - safe)) / _STEP).astype(np.int64)
         bins = bins.clip(0, len(_LOG_ODDS) - 1) * 2 + own
         for subset, rows in enumerate(subsets):
-            counts = np.bincount(bins[rows], minlength=2 * len(_LOG_ODDS)).reshape(-1, 2)
+            counts = tally(bins[rows], weights_of(weights, rows), 2 * len(_LOG_ODDS)).reshape(-1, 2)
             if counts.sum(axis=0).min() >= FEWEST_ROWS:
                 thresholds[subset, column] = _best_threshold(counts, both_sides)
     return thresholds

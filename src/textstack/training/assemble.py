@@ -19,6 +19,7 @@ from textstack.schema.columns import Schema
 from textstack.stacking.head import STACK
 from textstack.stacking.outcomes import Outcome, Stack
 from textstack.tasks.sweep import Sweep, class_sweep, confidence_sweep
+from textstack.tasks.weights import total_weight
 from textstack.training.scores import Scores
 
 _LIBRARIES = ("numpy", "numba", "polars", "lightgbm", "sklearn", "optuna")
@@ -80,9 +81,9 @@ def assemble(
     task, labels = job.task, job.labels[stack.rows]
 
     def sweeps(outcome: Outcome) -> tuple[Sweep, Sweep]:
-        probabilities = outcome.probabilities
-        return class_sweep(task, labels, probabilities), confidence_sweep(
-            task, labels, probabilities, outcome.predicted
+        return (
+            class_sweep(task, labels, outcome.probabilities, stack.weights),
+            confidence_sweep(task, labels, outcome.probabilities, outcome.predicted, stack.weights),
         )
 
     heads = {name: outcome.head for name, outcome in (stack.members | stack.combiners).items()}
@@ -94,7 +95,7 @@ def assemble(
         metric=job.metric,
         scorers={name: member.scorer for name, member in fitted.items()},
         heads={STACK: stack.final.head, **heads},
-        shares=task.class_counts(job.labels) / len(job.labels),
+        shares=task.class_counts(job.labels, job.weights) / total_weight(job.weights, len(job.labels)),
         sweep=sweep,
         confidences=confidences,
         facts=facts,

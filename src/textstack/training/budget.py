@@ -119,5 +119,5 @@ def affordable(job: Job, first: Member) -> tuple[Job, np.ndarray | None]:
     job.reporter.warn(
         f"The time limit allows only {count:,} of the {len(job.labels):,} rows. Raise it to use all."
     )
-    features = Features(job.features.frame[rows], job.features.layout, job.workers, training=True)
+    features = job.features.sample(rows)
     return replace(job, features=features, labels=job.labels[rows], cv=cv), rows

@@ -15,9 +15,17 @@ from textstack.leaks.columns import Leak, find_leaks
 from textstack.schema.columns import Schema
 from textstack.schema.frames import find_column, without
 from textstack.tasks.protocol import Task
+from textstack.tasks.weights import Weights
 from textstack.training.labelling import learn_labels
 from textstack.training.roles import choose_schema, without_own_outputs
 from textstack.training.totals import without_totals
+from textstack.training.weights import (
+    describe_weights,
+    read_weights,
+    training_weights,
+    weight_column,
+    weighty_rows,
+)
 
 FEWEST_ROWS = 2
 """One for each of two classes."""
@@ -38,6 +46,10 @@ class Dataset:
     labels: np.ndarray
     leaks: list[Leak]
     """The columns left out because they leak the label."""
+    weights: Weights
+    """Of the labelled rows."""
+    unlabelled: np.ndarray
+    """The rows of `frame` that have no label. A row of weight 0 is neither here nor in `rows`."""
 
     def column(self, name: str) -> pl.Series:
         """The labelled rows of any column of `frame`."""
@@ -46,7 +58,7 @@ class Dataset:
         return column.alias("").gather(self.rows).alias(name)
 
     def features(self, workers: Workers | None = None) -> Features:
-        return Features(self.prepared, self.layout, workers, training=True)
+        return Features(self.prepared, self.layout, workers, training=True, weights=self.weights)
 
 
 def make_dataset(
@@ -60,6 +72,13 @@ def make_dataset(
     if len(label) != frame.height and frame.width:
         raise TextstackError(f"There are {frame.height:,} rows but {len(label):,} labels.")
     frame, label = without_totals(frame, label, reporter)
+    whole, kept = frame, np.arange(len(label))
+    weight = weight_column(frame, label.name, options)
+    if weight is not None:
+        given = read_weights(weight)
+        kept = weighty_rows(weight, given)
+        frame, label = frame[kept], label.alias("").gather(kept).alias(label.name)
+        options = replace(options, ignore=(*options.ignore, weight.name))
     task, encoded = learn_labels(frame, label, options, reporter, classes_only)
     rows = np.flatnonzero(encoded.labelled)
     if len(rows) < FEWEST_ROWS:
@@ -74,7 +93,13 @@ def make_dataset(
     labels = encoded.labels if all_labelled else encoded.labels[rows]
     labelled = frame if all_labelled or not frame.width else frame[rows]
 
+    weights = None if weight is None else training_weights(weight, given, kept[rows])
+    if weights is not None and weights.dtype.kind == "i":
+        task = task.rescaled(options.metric, np.repeat(labels, weights, axis=0))
+
     schema = choose_schema(labelled, frame, label.name, options, reporter, test)
+    if weight is not None:
+        schema = schema.without(weight.name, "the weight")
     prepared = schema.prepare(labelled, reporter=reporter)
     schema = without_own_outputs(schema, prepared, task, reporter)
     leaks = find_leaks(
@@ -95,7 +120,9 @@ def make_dataset(
         schema.named("text"), schema.named("category"), schema.named("number"), schema.named("date")
     )
     layout = replace(plain, pairs=choose_pairs(Features(prepared, plain), options.pair))
-    return Dataset(frame, rows, schema, layout, task, prepared, labels, leaks)
+    return Dataset(
+        whole, kept[rows], schema, layout, task, prepared, labels, leaks, weights, kept[~encoded.labelled]
+    )
 
 
 def describe(dataset: Dataset, options: Options, reporter: Reporter) -> None:
@@ -109,6 +136,9 @@ def describe(dataset: Dataset, options: Options, reporter: Reporter) -> None:
     counts = task.class_counts(dataset.labels)
     lines.append(f"  {task.label:<{width}}  label ({task.kind}: {task.describe(dataset.labels)})")
     reporter.note("\n".join(lines))
+    if options.weight is not None:
+        left_out = dataset.frame.height - len(dataset.rows) - len(dataset.unlabelled)
+        reporter.note(describe_weights(dataset.weights, left_out))
     for pair in dataset.layout.pairs:
         order = ", in either order" if pair.symmetric else ""
         reporter.note(f'"{pair.first}" and "{pair.second}" are compared{order}.')

@@ -65,7 +65,9 @@ def students(job: Job, dataset: Dataset, options: Options, teachers: Recipe) -> 
     path = str(options.distill)
     frame = read_further(path, options, dataset.schema.features, job.reporter)
     extra = dataset.schema.prepare(frame, path, job.reporter)
-    both = Features(pl.concat([job.features.frame, extra]), dataset.layout, job.workers, training=True)
+    weights = None if job.weights is None else np.pad(job.weights, (0, extra.height), constant_values=1)
+    joined = pl.concat([job.features.frame, extra])
+    both = Features(joined, dataset.layout, job.workers, training=True, weights=weights)
     count = len(job.labels)
     # A copy of a labelled row teaches nothing new, and would show the student a validation row's text.
     fingerprints = text_fingerprints(both)
@@ -88,7 +90,11 @@ def students(job: Job, dataset: Dataset, options: Options, teachers: Recipe) -> 
         oof_probabilities.append(probabilities[split.validation_rows])
         oof_predicted.append(decision.apply(probabilities[split.validation_rows]))
     teacher_score = job.task.score(
-        job.metric, job.labels[job.cv.rows], job.cv.gather(oof_probabilities), job.cv.gather(oof_predicted)
+        job.metric,
+        job.labels[job.cv.rows],
+        job.cv.gather(oof_probabilities),
+        job.cv.gather(oof_predicted),
+        job.weights_of(job.cv.rows),
     )
     job.reporter.note(
         f"The teacher scores {teacher_score:.4f} on the same folds, and labelled {len(new):,} rows."

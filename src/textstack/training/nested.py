@@ -12,6 +12,7 @@ import numpy as np
 from textstack.base.errors import TextstackError
 from textstack.members.protocol import Job
 from textstack.stacking.outcomes import Outcome, Stack
+from textstack.tasks.weights import weighted_mean
 from textstack.training.recipe import Recipe, inner_job
 
 _MOST_ROWS = 2000
@@ -25,9 +26,9 @@ def needs_nesting(job: Job, stack: Stack) -> bool:
     if len(job.labels) > _MOST_ROWS or not unseen.any():
         return False
     rows = stack.rows[unseen]
-    labels = job.labels[rows]
-    blind = np.tile(job.task.truth(labels).mean(axis=0), (len(rows), 1))
-    saved = job.task.losses(labels, blind).mean() - stack.final.losses[unseen].mean()
+    labels, weights = job.labels[rows], job.weights_of(rows)
+    blind = np.tile(weighted_mean(job.task.truth(labels), weights), (len(rows), 1))
+    saved = weighted_mean(job.task.losses(labels, blind) - stack.final.losses[unseen], weights)
     answers = len(np.unique(job.cv.groups[rows])) * len(job.task.link.problems(job.task.width))
     return bool(saved * answers < _CLEAR_EVIDENCE)
 

@@ -11,10 +11,10 @@ import numpy as np
 
 from textstack.base.errors import TextstackError, listed
 from textstack.base.progress import Deadline, OutOfTime, Reporter
-from textstack.features.store import Features
 from textstack.members.catalog import build_members
 from textstack.members.linear.blend import LinearStacker
 from textstack.members.protocol import FitResult, Job, Member, Unsuited, check_member, second_level
+from textstack.tasks.weights import weighed
 from textstack.training.resume import Checkpoints
 from textstack.validation.folds import k_fold
 
@@ -277,16 +277,16 @@ def _reason(error: Exception) -> str:
 
 
 def _blend_losses(job: Job, scores: dict[str, np.ndarray], entries: np.ndarray | None = None) -> np.ndarray:
-    """Each entry's log loss under the cross-fitted linear stacker."""
+    """Each entry's log loss, times its weight, under the cross-fitted linear stacker."""
     second = second_level(job, scores, entries)
     blended = LinearStacker().fit(second).oof_scores
-    return job.task.losses(second.labels, job.task.link.probabilities(blended))
+    return weighed(job.task.losses(second.labels, job.task.link.probabilities(blended)), second.weights)
 
 
 def sample_job(job: Job, rows: int) -> Job:
     """A small job on some of the rows, with its own cache and folds, that says nothing."""
     chosen = np.sort(np.random.default_rng(job.seed).permutation(len(job.labels))[:rows])
-    features = Features(job.features.frame[chosen], job.features.layout, job.workers, training=True)
+    features = job.features.sample(chosen)
     groups = job.cv.groups[chosen]
     groups = groups if groups.min() < groups.max() else np.arange(len(chosen))
     cv = k_fold(job.task.strata(job.labels[chosen]), groups, _SAMPLE_FOLDS, job.seed)

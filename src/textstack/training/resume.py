@@ -22,7 +22,7 @@ _STALE_SECONDS = 7 * 24 * 3600
 
 
 class Checkpoints:
-    """Found again only by the same rows, labels, splits, seed, time limit and member settings."""
+    """Found again only by the same rows, labels, weights, splits, seed, time limit and member settings."""
 
     def __init__(self, job: Job, time_limit: float | None) -> None:
         self._job, self._time_limit = job, time_limit
@@ -34,7 +34,7 @@ class Checkpoints:
         facts = (__version__, job.features.layout, job.task, job.metric, job.seed, self._time_limit)
         digest = hashlib.sha256(repr(facts).encode())
         arrays = [job.features.column(name).hash().to_numpy() for name in job.features.frame.columns]
-        for array in [*arrays, job.labels, job.cv.groups]:
+        for array in [*arrays, job.labels, job.cv.groups, *([] if job.weights is None else [job.weights])]:
             digest.update(array.tobytes())
         for split in job.cv.splits:
             digest.update(split.train_rows.tobytes() + b"|" + split.validation_rows.tobytes())

@@ -46,7 +46,9 @@ class Scores:
 
 
 def validated(job: Job, stack: Stack, outcome: Outcome) -> Validated:
-    return Validated(job.task, job.metric, job.labels[stack.rows], outcome.probabilities, outcome.predicted)
+    return Validated(
+        job.task, job.metric, job.labels[stack.rows], outcome.probabilities, outcome.predicted, stack.weights
+    )
 
 
 def score_stack(job: Job, stack: Stack) -> tuple[Stack, Scores]:

@@ -61,7 +61,11 @@ def train(
         job, rows = budget.affordable(job, next(iter(recipe.members.values())))
         if rows is not None:
             dataset = replace(
-                dataset, rows=dataset.rows[rows], prepared=job.features.frame, labels=job.labels
+                dataset,
+                rows=dataset.rows[rows],
+                prepared=job.features.frame,
+                labels=job.labels,
+                weights=job.weights,
             )
             repeats = None if repeats is None else repeats[rows]
         if repeats is not None:
@@ -142,7 +146,7 @@ def _students(job: Job, dataset: Dataset, options: Options, teachers: Recipe) ->
 
 
 def _metric(dataset: Dataset, options: Options, reporter: Reporter) -> str:
-    metric = dataset.task.choose_metric(options.metric, dataset.labels)
+    metric = dataset.task.choose_metric(options.metric, dataset.labels, dataset.weights)
     origin = " (the default for this label)" if options.metric is None else ""
     reporter.note(f"Metric: {metric}{origin}. {dataset.task.describe_metric(metric)}".rstrip())
     return metric

@@ -12,6 +12,7 @@ from textstack.features.store import Layout
 from textstack.members.protocol import FitResult, Job, MeanScorer, Member
 from textstack.stacking.trees import blend_of
 from textstack.tasks.protocol import Task
+from textstack.tasks.weights import weighted_mean
 from textstack.validation.splits import CrossValidation, Split
 
 Settings = dict[str, float]
@@ -201,7 +202,8 @@ def _loss(shared: tuple[Member, Job], evaluation: _Evaluation) -> float:
     features = job.features.take(inner.validation_rows, {"trial": scores})
     calibrated = blend_of(job, inner.validation_rows, features).scores(features).astype(np.float64)
     labels = job.labels[inner.validation_rows]
-    return float(job.task.losses(labels, job.task.link.probabilities(calibrated)).mean())
+    losses = job.task.losses(labels, job.task.link.probabilities(calibrated))
+    return float(weighted_mean(losses, features.weights))
 
 
 def _fit_split(shared: tuple[Member, Job], work: tuple[Split, Settings]) -> FitResult:

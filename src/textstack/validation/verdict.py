@@ -5,8 +5,9 @@ from typing import Literal
 
 import numpy as np
 
-from textstack.tasks.metrics import METRICS, Counts, Guess, higher_is_better
+from textstack.tasks.metrics import METRICS, Counts, Guess, higher_is_better, twice_the_rank
 from textstack.tasks.protocol import Task
+from textstack.tasks.weights import Weights, tally, total_weight, weighed, weighted_mean, weights_of
 
 _RESAMPLES, _BAGS = 1000, 200
 """More of either steadies the ends of the interval. The time grows with their product."""
@@ -30,13 +31,17 @@ class Validated:
     labels: np.ndarray
     probabilities: np.ndarray
     predicted: np.ndarray
+    weights: Weights = None
 
     def score(self, entries: np.ndarray | slice = slice(None)) -> float | None:
         """None where the metric is undefined."""
         labels = self.labels[entries]
         if not len(labels):
             return None
-        found = self.task.score(self.metric, labels, self.probabilities[entries], self.predicted[entries])
+        probabilities, predicted = self.probabilities[entries], self.predicted[entries]
+        found = self.task.score(
+            self.metric, labels, probabilities, predicted, weights_of(self.weights, entries)
+        )
         return found if np.isfinite(found) else None
 
 
@@ -54,7 +59,7 @@ class Verdict:
 def verdict(oof: Validated, score: float, groups: np.ndarray, seed: int) -> Verdict:
     """`groups` has a number for each entry, shared by those that are not independent."""
     low, high = _interval(oof, score, groups, np.random.default_rng(seed))
-    guesses = oof.task.guesses(oof.metric, oof.labels)
+    guesses = oof.task.guesses(oof.metric, oof.labels, oof.weights)
     best_guess = guesses[-1].score
     if low - _ROUNDING <= best_guess <= high + _ROUNDING:
         return Verdict(score, low, high, guesses, "unclear")
@@ -75,8 +80,8 @@ def _interval(
     count = int(group_numbers[-1]) + 1
     bags = min(_BAGS, count)
     drawn = random.integers(0, bags, (_RESAMPLES, bags)) + bags * np.arange(_RESAMPLES)[:, None]
-    weights = np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape).astype(np.float64)
-    scores = _Bags(oof, (random.permutation(count) % bags)[group_numbers[groups]], weights).scores()
+    draws = np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape).astype(np.float64)
+    scores = _Bags(oof, (random.permutation(count) % bags)[group_numbers[groups]], draws).scores()
     scores = scores[np.isfinite(scores)]
     if not len(scores):
         return info.least, min(info.most, max(score, 1.0))
@@ -93,65 +98,68 @@ def _interval(
 
 
 class _Bags:
-    """`bag` is each entry's bag. `weights` is `[resamples, bags]`: how often each bag was drawn."""
+    """`bag` is each entry's bag. `draws` is `[resamples, bags]`: how often each bag was drawn."""
 
-    def __init__(self, oof: Validated, bag: np.ndarray, weights: np.ndarray) -> None:
-        self.oof, self.bag, self.weights = oof, bag, weights
-        self.size = weights.shape[1]
+    def __init__(self, oof: Validated, bag: np.ndarray, draws: np.ndarray) -> None:
+        self.oof, self.bag, self.draws = oof, bag, draws
+        self.size = draws.shape[1]
 
     def scores(self) -> np.ndarray:
         oof = self.oof
         with np.errstate(invalid="ignore", divide="ignore"):
             if oof.metric == "auc":
                 return self._areas()
-            if (
-                moments := oof.task.moments(oof.metric, oof.labels, oof.probabilities, oof.predicted)
-            ) is not None:
-                return moments.combine(np.array([self._mean(self.bag, term) for term in moments.terms]))
+            moments = oof.task.moments(oof.metric, oof.labels, oof.probabilities, oof.predicted, oof.weights)
+            if moments is not None:
+                return moments.combine(np.array([self._mean(slice(None), term) for term in moments.terms]))
             counts = self._counts()
             if oof.metric == "f1":
                 return counts.f1[:, oof.task.positive]
             return counts.f1.sum(axis=1) / (counts.predicted + counts.support > 0).sum(axis=1)
 
-    def _mean(self, bag: np.ndarray, values: np.ndarray) -> np.ndarray:
-        totals, rows = np.bincount(bag, values, self.size), np.bincount(bag, minlength=self.size)
-        return (self.weights @ totals) / (self.weights @ rows)
+    def _mean(self, entries: np.ndarray | slice, values: np.ndarray) -> np.ndarray:
+        bag, weights = self.bag[entries], weights_of(self.oof.weights, entries)
+        totals, rows = np.bincount(bag, weighed(values, weights), self.size), tally(bag, weights, self.size)
+        return (self.draws @ totals) / (self.draws @ rows)
 
     def _counts(self) -> Counts:
         """Each of its arrays is `[resamples, classes]`."""
         oof = self.oof
         ends = np.cumsum(np.bincount(self.bag, minlength=self.size))
         by_bag = [
-            oof.task.counts(oof.labels[entries], oof.predicted[entries])
+            oof.task.counts(oof.labels[entries], oof.predicted[entries], weights_of(oof.weights, entries))
             for entries in np.split(np.argsort(self.bag.astype(np.uint16), kind="stable"), ends[:-1])
         ]
         return Counts(
-            true_positives=self.weights @ np.array([each.true_positives for each in by_bag], np.float64),
-            predicted=self.weights @ np.array([each.predicted for each in by_bag], np.float64),
-            support=self.weights @ np.array([each.support for each in by_bag], np.float64),
+            true_positives=self.draws @ np.array([each.true_positives for each in by_bag], np.float64),
+            predicted=self.draws @ np.array([each.predicted for each in by_bag], np.float64),
+            support=self.draws @ np.array([each.support for each in by_bag], np.float64),
         )
 
     def _areas(self) -> np.ndarray:
         """The mean AUC over classes, to first order: from each row's rank among the other side (DeLong)."""
         oof = self.oof
-        total, known = np.zeros(len(self.weights)), 0
+        total, known = np.zeros(len(self.draws)), 0
         for column, name in enumerate(oof.task.outputs):
             truth = oof.task.has_class(oof.labels, oof.task.classes.index(name))
             if truth.all() or not truth.any():
                 continue
             order = np.argsort(oof.probabilities[:, column])
-            probabilities, truth, bag = oof.probabilities[order, column], truth[order], self.bag[order]
-            positives, negatives = probabilities[truth], probabilities[~truth]
-            above, below = _rank(positives, negatives), 1 - _rank(negatives, positives)
-            area = above.mean()
-            from_positives = np.nan_to_num(self._mean(bag[truth], above) - area)
-            from_negatives = np.nan_to_num(self._mean(bag[~truth], below) - area)
+            positives, negatives = order[truth[order]], order[~truth[order]]
+            above, below = (
+                self._rank(column, positives, negatives),
+                1 - self._rank(column, negatives, positives),
+            )
+            area = weighted_mean(above, weights_of(oof.weights, positives))
+            from_positives = np.nan_to_num(self._mean(positives, above) - area)
+            from_negatives = np.nan_to_num(self._mean(negatives, below) - area)
             total += from_positives + from_negatives + area
             known += 1
         return total / known
 
-
-def _rank(values: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """The share of the sorted `others` below each value, with ties counted half."""
-    twice_below = np.searchsorted(others, values, "left") + np.searchsorted(others, values, "right")
-    return twice_below / (2 * len(others))
+    def _rank(self, column: int, entries: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """The share of the sorted `others` below each entry, with ties counted half."""
+        values, weights = self.oof.probabilities[:, column], weights_of(self.oof.weights, others)
+        return twice_the_rank(values[entries], values[others], weights) / (
+            2 * total_weight(weights, len(others))
+        )

@@ -13,6 +13,7 @@ import torch
 
 from textstack.base.progress import Deadline, OutOfTime
 from textstack.encoders.training_plan import Fold, FoldResult, TrainingPlan
+from textstack.tasks.weights import weights_of
 
 _LOSSES = {
     "sigmoid": torch.nn.functional.binary_cross_entropy_with_logits,
@@ -169,9 +170,10 @@ class _Descent:
             self.mixed = torch.bfloat16 if native else torch.float16
         self.scaler = torch.amp.GradScaler("cuda", enabled=self.mixed is torch.float16)
         # Half a row of each outcome keeps the bias of a class with no row finite.
-        prior = self.plan.link.prior(self.plan.truth[self.fold.train_rows]).astype(np.float32)
+        rows = self.fold.train_rows
+        prior = self.plan.link.prior(self.plan.truth[rows], weights_of(self.plan.row_weights, rows))
         with torch.no_grad():
-            self.network.head.bias.copy_(torch.tensor(prior))
+            self.network.head.bias.copy_(torch.tensor(prior.astype(np.float32)))
 
     def run(self) -> Generator[float, None, FoldResult]:
         """The learning rate rises and then falls to 0, by the steps or by the clock, whichever is ahead."""
@@ -251,8 +253,11 @@ class _Descent:
             yield from np.array_split(self.random.permutation(self.fold.train_rows), per_epoch)
 
     def _loss(self, scores: torch.Tensor, rows: np.ndarray) -> torch.Tensor:
-        loss = _LOSSES[self.plan.link.name]
-        return loss(scores, self.truth[torch.from_numpy(rows)].to(scores), reduction="sum")
+        loss, truth = _LOSSES[self.plan.link.name], self.truth[torch.from_numpy(rows)].to(scores)
+        if self.plan.row_weights is None:
+            return loss(scores, truth, reduction="sum")
+        losses = loss(scores, truth, reduction="none").reshape(len(rows), -1).sum(1)
+        return losses @ torch.from_numpy(self.plan.row_weights[rows]).to(scores)
 
     def _calibrated_loss(self, scores: np.ndarray, rows: np.ndarray) -> float:
         """The stack calibrates, so being too sure does not count against an epoch."""

@@ -65,7 +65,7 @@ class Cells(Stored):
 
 def learn_cells(features: Features) -> Cells:
     levels = np.arange(1, _BINS) / _BINS
-    known = [values[np.isfinite(values)] for values in features.get(measures).T]
+    known = [values[np.isfinite(values)] for values in features.get(measures)[features.repeated()].T]
     edges = [np.quantile(values, levels) if len(values) else levels for values in known]
     return Cells(np.array(edges).reshape(-1, _BINS - 1))
 

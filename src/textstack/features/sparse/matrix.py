@@ -122,13 +122,12 @@ def learn_vocabulary(
     """The keys that at least `min_rows` rows have: about `most` of the commonest, if there are more."""
     sources = view.sources(features)
     return Vocabulary(
-        tuple(
-            learn_block(source, source.keys(features), min_rows, most // len(sources)) for source in sources
-        )
+        tuple(learn_block(features, source, min_rows, most // len(sources)) for source in sources)
     )
 
 
-def learn_block(source: KeySource, keys: Sparse, min_rows: int, most: int) -> Block:
+def learn_block(features: Features, source: KeySource, min_rows: int, most: int) -> Block:
+    keys = _counted_keys(features, source)
     # About as many buckets as there are entries.
     bits = int(np.clip(int(keys.lengths.sum()).bit_length() - 1, _FEWEST_BITS, _MOST_BITS))
     frequencies = np.zeros(1 << bits, np.uint32)
@@ -142,10 +141,15 @@ def learn_block(source: KeySource, keys: Sparse, min_rows: int, most: int) -> Bl
     return Block(source, bits, buckets.astype(np.uint32), idf.astype(np.float16))
 
 
+def _counted_keys(features: Features, source: KeySource) -> Sparse:
+    keys = source.keys(features)
+    return keys if features.weights is None else keys[features.repeated()]
+
+
 def learn_presence(features: Features, view: View, min_rows: int, most: int) -> Vocabulary:
     """As `learn_vocabulary`, with one value for every entry: that which gives the mean row unit length."""
     blocks = learn_vocabulary(features, view, min_rows, most).blocks
-    entries = sum(block.source.keys(features).lengths.mean() for block in blocks)
+    entries = sum(_counted_keys(features, block.source).lengths.mean() for block in blocks)
     return Vocabulary(blocks, float(max(entries, 1) ** -0.5))
 
 

@@ -10,6 +10,7 @@ from textstack.features.store import Features, Layout
 from textstack.members.protocol import FitResult, Job, Member, Scorer
 from textstack.tasks.kinds import EVERY_KIND
 from textstack.tasks.links import Link
+from textstack.tasks.weights import Weights, weighed, weighted_variance, weights_of
 from textstack.validation.splits import Split
 
 _MOST_CELLS = 1 << 21
@@ -108,11 +109,11 @@ class LinearStacker(Member):
         inputs = np.empty((len(members), *truth.shape), np.float32)
         for member, scores in enumerate(members):
             inputs[member] = scores[sample].T
-        problems = job.task.link.problems(width)
+        problems, row_weights = job.task.link.problems(width), job.weights_of(sample)
         deviations = np.ones((len(members), width), np.float32)
         for classes in problems:
-            deviations[:, classes] = inputs[:, classes].std(axis=(1, 2))[:, None] + _LEAST_DEVIATION
-        centres = inputs.mean(axis=2)
+            deviations[:, classes] = _deviations(inputs[:, classes], row_weights)[:, None] + _LEAST_DEVIATION
+        centres = np.average(inputs, axis=2, weights=row_weights)
         inputs -= centres[..., None]
         inputs /= deviations[..., None]
 
@@ -124,6 +125,7 @@ class LinearStacker(Member):
                     truth[classes].take(rows, 1),
                     start,
                     self.ridge,
+                    weights_of(row_weights, rows),
                 )
                 for classes, start in zip(problems, starts, strict=True)
             ]
@@ -141,7 +143,8 @@ class LinearStacker(Member):
 
         equal_shares = np.full(len(members), 1 / len(members))
         guesses = [
-            np.concatenate([equal_shares, job.task.link.prior(truth[classes].T)]) for classes in problems
+            np.concatenate([equal_shares, job.task.link.prior(truth[classes].T, row_weights)])
+            for classes in problems
         ]
         blend, optimum = fit(np.arange(len(sample)), guesses)
 
@@ -180,8 +183,21 @@ def _sample(job: Job) -> np.ndarray:
     return rows if len(rows) <= most else np.sort(np.random.default_rng(job.seed).permutation(rows)[:most])
 
 
+def _deviations(inputs: np.ndarray, row_weights: Weights) -> np.ndarray:
+    """Each member's standard deviation, from `[members, classes, rows]`."""
+    if row_weights is None:
+        return inputs.std(axis=(1, 2))
+    cells = inputs.reshape(len(inputs), -1).T
+    return np.sqrt(weighted_variance(cells, np.tile(row_weights, inputs.shape[1])))
+
+
 def _minimise(
-    link: Link, inputs: np.ndarray, truth: np.ndarray, start: np.ndarray, ridge: float
+    link: Link,
+    inputs: np.ndarray,
+    truth: np.ndarray,
+    start: np.ndarray,
+    ridge: float,
+    row_weights: Weights = None,
 ) -> np.ndarray:
     """Newton's method for the link's loss on `weights . inputs + bias`, with weights >= 0.
 
@@ -196,15 +212,15 @@ def _minimise(
     def evaluate(point: np.ndarray) -> tuple[float, np.ndarray]:
         single = point.astype(np.float32)
         scores = np.dot(single[:members], flat).reshape(classes, rows) + single[members:, None]
-        loss, probabilities = link.loss(scores.T, truth.T)
+        loss, probabilities = link.loss(scores.T, truth.T, row_weights)
         return loss + pulls @ (point - anchor) ** 2 / 2, probabilities.T
 
     point = start
     loss, probabilities = evaluate(point)
     for _ in range(_MOST_STEPS):
-        errors = probabilities - truth
+        errors = weighed((probabilities - truth).T, row_weights).T
         gradient = np.concatenate([flat @ errors.ravel(), errors.sum(axis=1)]) + pulls * (point - anchor)
-        hessian = _hessian(inputs, *link.curvature(probabilities)) + np.diag(pulls)
+        hessian = _hessian(inputs, *link.curvature(probabilities), row_weights) + np.diag(pulls)
         goal = _bounded_step(hessian, gradient, point, members, least_gain=0)
         gain = -gradient @ (goal - point)
         if gain < _CLOSE_GAIN + _CLOSE_GAIN_SHARE * loss:
@@ -222,9 +238,14 @@ def _minimise(
     return point
 
 
-def _hessian(inputs: np.ndarray, diagonal: np.ndarray, coupling: np.ndarray) -> np.ndarray:
+def _hessian(
+    inputs: np.ndarray, diagonal: np.ndarray, coupling: np.ndarray, row_weights: Weights
+) -> np.ndarray:
     """Of the loss by the weights and biases, from the `[classes, rows]` parts of `Link.curvature`."""
     members, classes, rows = inputs.shape
+    if row_weights is not None:
+        factors = row_weights.astype(np.float32)
+        diagonal, coupling = diagonal * factors, coupling * np.sqrt(factors)
     weighted = inputs * diagonal
     coupled = weighted if coupling is diagonal else inputs * coupling
     means = np.concatenate([coupled.sum(axis=1), coupling])

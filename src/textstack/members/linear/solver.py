@@ -1,9 +1,9 @@
 """Sixteen linear SVMs in one walk over the sparse rows.
 
 A lane is one problem: a fold, a class and a penalty. With signs y (0 for a row that the lane must not see),
-column scales s and m the mean of the signs, lane by lane, it minimises
+row weights r, column scales s and m the mean of the signs, lane by lane, it minimises
 
-    (|w|^2 + (b - m)^2 / B) / 2 + C * sum over rows of max(0, 1 - y * (w . (s * x) + b))^2
+    (|w|^2 + (b - m)^2 / B) / 2 + C * sum over rows of r * max(0, 1 - y * (w . (s * x) + b))^2
 
 by dual coordinate descent (Hsieh et al., 2008). With m = 0, that is liblinear's default problem and method,
 with an `intercept_scaling` of sqrt(B). The weights are kept as s * w, so that scoring needs no scales.
@@ -23,6 +23,7 @@ from textstack.base.progress import Deadline
 from textstack.features.sparse.rows import Sparse
 from textstack.kernels.compile import kernel, subkernel
 from textstack.kernels.lanes import above, lane_array, load, maximum, prefetch, splat, store, where_above
+from textstack.tasks.weights import Weights
 
 Rows = tuple[np.ndarray, ...]
 
@@ -63,6 +64,7 @@ def solve(
     tolerance: float = 0.0,
     deadline: Deadline | None = None,
     targets: np.ndarray | None = None,
+    row_weights: Weights = None,
 ) -> Solution:
     """Run one epoch for each order of rows. A lane leaves a row that is within `tolerance` of its optimum.
 
@@ -71,7 +73,8 @@ def solve(
     """
     scales = lane_array(0) if squared_scales is None else squared_scales
     weights, bias = lane_array(matrix.width), lane_array(1)
-    _mean_targets(signs, signs if targets is None else targets, bias)
+    repeats = _repeats(matrix, row_weights)
+    _mean_targets(signs, signs if targets is None else targets, repeats, bias)
     targets = lane_array(0) if targets is None else targets
     ridge = (0.5 / costs).astype(np.float32)[None]
     duals, curvatures = lane_array(len(matrix)), lane_array(len(matrix))
@@ -85,6 +88,7 @@ def solve(
             order,
             signs,
             targets,
+            repeats,
             ridge,
             scales,
             tolerance,
@@ -97,7 +101,9 @@ def solve(
     return Solution(weights, bias)
 
 
-def naive_bayes_scales(matrix: Sparse, signs: np.ndarray, idf: np.ndarray) -> np.ndarray:
+def naive_bayes_scales(
+    matrix: Sparse, signs: np.ndarray, idf: np.ndarray, row_weights: Weights = None
+) -> np.ndarray:
     """Squared column scales `[columns, LANES]`, from each lane's own rows (Wang and Manning, 2012).
 
     With p and q the positive and negative rows that have a column, and P the positive share of all entries,
@@ -108,10 +114,15 @@ def naive_bayes_scales(matrix: Sparse, signs: np.ndarray, idf: np.ndarray) -> np
     Smoothing in proportion to the class shares keeps a rare column at 0 when the classes are imbalanced.
     """
     ratios, totals = lane_array(matrix.width), lane_array(matrix.width)
-    _count_ratios(matrix.arrays, signs, ratios, totals)
+    _count_ratios(matrix.arrays, signs, _repeats(matrix, row_weights), ratios, totals)
     np.log(ratios, out=ratios)
     _square_scales(ratios, totals, idf)
     return ratios
+
+
+def _repeats(matrix: Sparse, row_weights: Weights) -> np.ndarray:
+    """r as the kernels take it: float32 `[rows]`."""
+    return np.ones(len(matrix), np.float32) if row_weights is None else row_weights.astype(np.float32)
 
 
 @subkernel
@@ -136,15 +147,17 @@ def _margins(matrix: Rows, weights: np.ndarray, bias: np.ndarray, out: np.ndarra
 
 
 @kernel
-def _count_ratios(matrix: Rows, signs: np.ndarray, ratios: np.ndarray, totals: np.ndarray) -> None:
+def _count_ratios(
+    matrix: Rows, signs: np.ndarray, repeats: np.ndarray, ratios: np.ndarray, totals: np.ndarray
+) -> None:
     """Leave p + q in `totals`, and the ratio whose logarithm is the scale in `ratios`."""
     starts, stops, columns, _ = matrix
     zero, one, two = splat(0), splat(1), splat(2)
     smoothing = splat(_SMOOTHING)
     positives, entries = one, two
     for row in range(len(starts)):
-        sign = load(signs, row)
-        seen, positive, length = sign * sign, maximum(sign, zero), splat(stops[row] - starts[row])
+        sign, repeat, length = load(signs, row), splat(repeats[row]), splat(stops[row] - starts[row])
+        seen, positive = sign * sign * repeat, maximum(sign, zero) * repeat
         positives, entries = positives + positive * length, entries + seen * length
         for column in columns[starts[row] : stops[row]]:
             store(totals, column, load(totals, column) + seen)
@@ -172,10 +185,11 @@ def _square_scales(scales: np.ndarray, totals: np.ndarray, idf: np.ndarray) -> N
 
 
 @kernel
-def _mean_targets(signs: np.ndarray, targets: np.ndarray, bias: np.ndarray) -> None:
+def _mean_targets(signs: np.ndarray, targets: np.ndarray, repeats: np.ndarray, bias: np.ndarray) -> None:
     total = count = splat(0)
     for row in range(len(signs)):
-        total, count = total + load(targets, row), count + load(signs, row) * load(signs, row)
+        sign, repeat = load(signs, row), splat(repeats[row])
+        total, count = total + load(targets, row) * repeat, count + sign * sign * repeat
     store(bias, 0, total / maximum(count, splat(1)))
 
 
@@ -185,6 +199,7 @@ def _epoch(
     order: np.ndarray,
     signs: np.ndarray,
     targets: np.ndarray,
+    repeats: np.ndarray,
     ridge: np.ndarray,
     scales: np.ndarray,
     tolerance: float,
@@ -196,7 +211,7 @@ def _epoch(
 ) -> None:
     """For each row in turn, move its dual variable a towards the exact minimum, in every lane:
 
-        a' = max(0, a + stride * (1 - y * margin - a / 2C) / (|s * x|^2 + B + 1 / 2C))
+        a' = max(0, a + stride * (1 - y * margin - a / 2Cr) / (|s * x|^2 + B + 1 / 2Cr))
         weights += (a' - a) * y * s^2 * x
 
     With targets t, the 1 is y * t, and a may be negative.
@@ -204,7 +219,7 @@ def _epoch(
     """
     starts, stops, columns, values = matrix
     scaled, regression = len(scales) > 0, len(targets) > 0
-    zero, one, penalty = splat(0), splat(1), load(ridge, 0)
+    zero, one = splat(0), splat(1)
     for position in range(len(order)):
         row = order[position]
         if position + _ROWS_AHEAD < len(order):
@@ -213,6 +228,7 @@ def _epoch(
             prefetch(curvatures, order[position + _ROWS_AHEAD])
         entries = range(np.uint64(starts[row]), np.uint64(stops[row]))
         sign, dual = load(signs, row), load(duals, row)
+        penalty = load(ridge, 0) * splat(1 / repeats[row])
         goal = load(targets, row) if regression else sign
         slack = sign * goal - sign * (_dot(matrix, row, weights) + load(bias, 0))
         descent = slack - dual * penalty

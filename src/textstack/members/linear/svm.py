@@ -26,6 +26,7 @@ from textstack.members.linear.solver import naive_bayes_scales, solve
 from textstack.members.protocol import FitResult, Job, Member, Unsuited, second_level
 from textstack.schema.frames import find_name
 from textstack.tasks.kinds import EVERY_KIND
+from textstack.tasks.weights import Weights
 from textstack.validation.splits import Split
 
 _MOST_WEIGHTS = 1 << 26
@@ -128,6 +129,7 @@ class Linear(Member):
             matrix=matrix,
             truth=np.ascontiguousarray(job.task.truth(job.labels).T),
             regression=not job.task.link.yes_or_no,
+            row_weights=job.weights,
             splits=job.cv.splits,
             costs=costs,
             idf=idf,
@@ -157,6 +159,7 @@ class _SvmProblem:
     truth: np.ndarray
     """`[width, rows]`"""
     regression: bool
+    row_weights: Weights
     splits: tuple[Split, ...]
     costs: tuple[float, ...]
     idf: np.ndarray | None
@@ -201,9 +204,21 @@ def _solve_block(
         costs[place] = problem.costs[lane.cost]
     signs = lane_array(len(matrix))
     signs[:] = by_lane.T
-    scales = None if problem.idf is None else naive_bayes_scales(matrix, signs, problem.idf)
+    scales = (
+        None if problem.idf is None else naive_bayes_scales(matrix, signs, problem.idf, problem.row_weights)
+    )
     targets = lane_copy(np.abs(signs) * problem.truth.T) if problem.regression else None
-    solution = solve(matrix, signs, costs, scales, problem.orders, _TOLERANCE, problem.deadline, targets)
+    solution = solve(
+        matrix,
+        signs,
+        costs,
+        scales,
+        problem.orders,
+        _TOLERANCE,
+        problem.deadline,
+        targets,
+        problem.row_weights,
+    )
     margins = solution.margins(matrix)
 
     groups = list(dict.fromkeys((lane.output, lane.cost) for lane in lanes))

@@ -11,6 +11,7 @@ from textstack.base.stored import Stored, require_array
 from textstack.kernels.compile import subkernel
 from textstack.kernels.lanes import LANES, lane_array, load, splat, store
 from textstack.members.protocol import Job
+from textstack.tasks.weights import in_proportion
 from textstack.validation.splits import Split
 
 BIAS_RATE = 0.3
@@ -82,7 +83,7 @@ def new_learner(job: Job, split: Split, blocks: int, random: np.random.Generator
     truth, width = job.task.truth(job.labels), job.task.width
     weights = lane_array(width * blocks)
     weights[:] = random.standard_normal(weights.shape) / np.sqrt(blocks * LANES)
-    bias = job.task.link.prior(truth[split.train_rows]).astype(np.float32)
+    bias = job.task.link.prior(truth[split.train_rows], job.weights_of(split.train_rows)).astype(np.float32)
     squares, scores = np.ones((2, width), np.float32)
     return Learner(truth, _LINKS.index(job.task.link.name), weights, bias, squares, scores, lane_array(width))
 
@@ -99,7 +100,7 @@ def stages(
     sums = [np.zeros_like(array) for array in weights]
     averaged = int(_AVERAGED * count)
     for epoch in range(epochs):
-        for part, rows in enumerate(np.array_split(random.permutation(split.train_rows), parts)):
+        for part, rows in enumerate(np.array_split(_epoch_rows(job, split, random), parts)):
             job.deadline.check()
             stage = epoch * parts + part
             yield epoch, rows, 1 - _DECAY * stage / count
@@ -108,6 +109,13 @@ def stages(
                     total += array
     for total, array in zip(sums, weights, strict=True):
         np.divide(total, averaged, out=array)
+
+
+def _epoch_rows(job: Job, split: Split, random: np.random.Generator) -> np.ndarray:
+    """A heavier row takes more steps. AdaGrad would mostly undo one longer step."""
+    if job.weights is None:
+        return random.permutation(split.train_rows)
+    return random.permutation(in_proportion(split.train_rows, job.weights, random.random()))
 
 
 @subkernel

@@ -96,7 +96,7 @@ def _fit_split(
     learner = new_learner(job, split, blocks, random)
     squares = np.full(matrix.width, _FIRST_SQUARES, np.float32)
     scratch = lane_array(blocks), lane_array(blocks)
-    epochs = member.epochs or _default_epochs(len(split.train_rows))
+    epochs = member.epochs or _default_epochs(len(job.features.repeated(split.train_rows)))
     for epoch, order, decay in stages(job, split, epochs, random, [first, learner.weights, learner.bias]):
         rate = member.learning_rate * decay
         _epoch(matrix.arrays, order, rate, member.dropout, epoch, (first, offsets), squares, learner, scratch)

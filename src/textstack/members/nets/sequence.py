@@ -163,7 +163,7 @@ class Sequence(Member):
 
 def _learn_pieces(features: Features) -> Block:
     source = Subwords(features.layout.texts, next(iter(features.layout.pairs), None))
-    return learn_block(source, source.keys(features), min_rows=2, most=_COLUMNS)
+    return learn_block(features, source, min_rows=2, most=_COLUMNS)
 
 
 def _fit_split(
@@ -181,7 +181,8 @@ def _fit_split(
     values = table.reshape(rows.width, lanes)
     noise = random.random((rows.width, lanes - FIXED - rates), np.float32) - 0.5
     values[:, FIXED + rates :] = _FIRST_RANGE * noise
-    excess, seen, shares, scales = _label_counts(rows, learner.truth[:, :rates], split.train_rows)
+    train_rows = job.features.repeated(split.train_rows)
+    excess, seen, shares, scales = _label_counts(rows, learner.truth[:, :rates], train_rows)
     # Less its own label, a train row's rate is (excess - (label - share)) / (seen - 1 + smoothing).
     values[:, 0] = 1 / (seen - 1 + _SMOOTHING)
     values[:, FIXED : FIXED + rates] = excess * scales * values[:, :1]
@@ -192,7 +193,7 @@ def _fit_split(
     unit_squares = np.full(blocks * LANES, _FIRST_SQUARES, np.float32)
     squares = piece_squares, unit_squares
     by_unit = lane_copy(filters.T)
-    epochs, rate, dropout = member.schedule(len(split.train_rows))
+    epochs, rate, dropout = member.schedule(len(train_rows))
     weights = [table, layers.filters, layers.offsets, learner.weights, learner.bias]
     for epoch, order, decay in stages(job, split, epochs, random, weights):
         settings = rate * decay, _FILTER_RATE * decay, dropout
@@ -219,8 +220,8 @@ class _LabelCounts(NamedTuple):
 
 def _label_counts(rows: Sparse, truth: np.ndarray, train_rows: np.ndarray) -> _LabelCounts:
     counts, seen = np.zeros((rows.width, truth.shape[1]), np.float32), np.zeros(rows.width, np.float32)
-    last_row = np.full(rows.width, -1, np.int32)
-    _count_labels(rows.arrays, np.ascontiguousarray(truth), train_rows, counts, seen, last_row)
+    last_place = np.full(rows.width, -1, np.int32)
+    _count_labels(rows.arrays, np.ascontiguousarray(truth), train_rows, counts, seen, last_place)
     shares = truth[train_rows].mean(axis=0, dtype=np.float32)
     deviations = np.sqrt(truth[train_rows].var(axis=0, dtype=np.float32) + _LEAST_VARIANCE)
     scales = _RATE_SCALE * max(len(shares), 1) ** -_RATE_FALLOFF / deviations
@@ -234,14 +235,15 @@ def _count_labels(
     train_rows: np.ndarray,
     counts: np.ndarray,
     seen: np.ndarray,
-    last_row: np.ndarray,
+    last_place: np.ndarray,
 ) -> None:
     """For each distinct piece of a train row, add 1 to `seen[piece]` and the labels to `counts[piece]`."""
     starts, stops, columns, _ = rows
-    for row in train_rows:
+    for place in range(len(train_rows)):
+        row = train_rows[place]
         for column in columns[starts[row] : stops[row]]:
-            if last_row[column] != row:
-                last_row[column] = row
+            if last_place[column] != place:
+                last_place[column] = place
                 seen[column] += 1
                 for output in range(truth.shape[1]):
                     counts[column, output] += truth[row, output]

@@ -48,6 +48,7 @@ def plan_of(job: Job, epochs: int, batch: int, rate: float) -> TrainingPlan:
         seed=job.seed,
         threads=job.workers.threads,
         deadline=job.deadline,
+        row_weights=None if job.weights is None else job.weights / job.weights.mean(),
     )
 
 

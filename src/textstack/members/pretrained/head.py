@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from textstack.base.stored import Stored, require, require_array
 from textstack.members.protocol import Job, fit_splits
+from textstack.tasks.weights import weighed
 from textstack.validation.splits import Split
 
 Blocks = Callable[[np.ndarray], list[tuple[np.ndarray, float]]]
@@ -166,9 +167,9 @@ class _HeadProblem:
 
     def loss(self, scores: np.ndarray, rows: np.ndarray) -> tuple[float, np.ndarray]:
         """The summed log loss of `scores [rows, width]`, and its gradient."""
-        truth = self.job.task.truth(self.job.labels[rows])
-        loss, probabilities = self.job.task.link.loss(scores, truth)
-        return loss, probabilities - truth
+        truth, row_weights = self.job.task.truth(self.job.labels[rows]), self.job.weights_of(rows)
+        loss, probabilities = self.job.task.link.loss(scores, truth, row_weights)
+        return loss, weighed(probabilities - truth, row_weights)
 
     def solve(self, rows: np.ndarray, penalty: float, start: np.ndarray, steps: int) -> np.ndarray:
         """L-BFGS, on axes scaled by the curvature that the loss has at `start`."""
@@ -177,7 +178,9 @@ class _HeadProblem:
         errors = np.zeros((len(self.mapped), start.shape[1]), np.float32)
         link = self.job.task.link
         diagonal, coupling = link.curvature(link.probabilities((self.mapped @ start)[rows]))
-        curvature = (diagonal - coupling**2).mean() * len(rows) / len(self.mapped)
+        curvature = (
+            weighed(diagonal - coupling**2, self.job.weights_of(rows)).mean() * len(rows) / len(self.mapped)
+        )
         scale = (1 / np.sqrt(curvature * self.squares + penalty))[:, None]
 
         def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:

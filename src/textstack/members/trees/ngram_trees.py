@@ -156,7 +156,14 @@ def _fit_split(shared: tuple[Trees, Job, _TreeInputs, float], split: Split) -> t
     # A seed for each split, so that their mean averages over the random choices too.
     seed = job.seed + int(split.validation_rows[0] if len(split.validation_rows) else 0)
     boosted = boost(
-        inputs.joined[rows], job.labels[rows], job.task, settings, member.rounds, seed=seed, deadline=deadline
+        inputs.joined[rows],
+        job.labels[rows],
+        job.task,
+        settings,
+        member.rounds,
+        weights=job.weights_of(rows),
+        seed=seed,
+        deadline=deadline,
     )
     scores = boosted.forest.totals(inputs.dense[split.validation_rows], inputs.grams[split.validation_rows])
     return scores, boosted

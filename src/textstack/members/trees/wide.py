@@ -25,6 +25,7 @@ from textstack.members.trees.boosting import MISSING_VALUE, Boosted, boost
 from textstack.members.trees.forest import Forest
 from textstack.members.trees.wide_labels import LabelTable, label_columns, learn_table
 from textstack.tasks.kinds import EVERY_KIND
+from textstack.tasks.weights import Weights, tally, weighed
 from textstack.validation.splits import Split
 
 _STOPPING_SHARE = 0.15
@@ -335,7 +336,7 @@ def _boost(member: Wide, job: Job, rows: np.ndarray, inputs: Any, start: np.ndar
     if member.stop_on == "auc":
         settings["metric"] = "auc_mu" if job.task.link.joint else "auc"
     stopping = np.isin(rows, job.cv.inner(rows, _STOPPING_SHARE, job.seed).validation_rows)
-    labels = job.labels[rows]
+    labels, weights = job.labels[rows], job.weights_of(rows)
     return boost(
         inputs,
         labels,
@@ -344,16 +345,17 @@ def _boost(member: Wide, job: Job, rows: np.ndarray, inputs: Any, start: np.ndar
         member.n_estimators,
         stopping=stopping if member.early_stopping_rounds else None,
         patience=member.early_stopping_rounds,
-        weights=balanced_weights(labels) if member.class_weight else None,
+        weights=balanced_weights(labels, weights) if member.class_weight else weights,
         start=start,
         seed=job.seed,
         deadline=job.deadline,
     )
 
 
-def balanced_weights(labels: np.ndarray) -> np.ndarray:
+def balanced_weights(labels: np.ndarray, weights: Weights = None) -> np.ndarray:
     """Weights that give each class, or each side of each label, the same total."""
     if labels.ndim == 2:
-        return np.column_stack([balanced_weights(column) for column in labels.T])
-    _, position, counts = np.unique(labels, return_inverse=True, return_counts=True)
-    return (len(labels) / len(counts) / counts[position]).astype(np.float32)
+        return np.column_stack([balanced_weights(column, weights) for column in labels.T])
+    position = np.unique(labels, return_inverse=True)[1]
+    counts = tally(position, weights)
+    return weighed(counts.sum() / len(counts) / counts[position], weights).astype(np.float32)

@@ -16,6 +16,7 @@ from textstack.features.segment import flatten, words
 from textstack.features.store import Features, Layout
 from textstack.features.tabular.wide import LABEL_FAMILIES
 from textstack.members.protocol import Job
+from textstack.tasks.weights import Weights, weighed, weighted_mean, weighted_variance, weights_of
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
@@ -79,6 +80,7 @@ def learn_table(job: Job, rows: np.ndarray, family: str, column: str) -> tuple[L
     if family == "keywords":
         # A rate says as much about either of two classes, but each has keywords of its own.
         classes, truth = job.task.sides(truth)
+    weights = job.weights_of(rows)
     learn = _keywords if family == "keywords" else _rates
     groups, group_of_row = np.unique(job.cv.groups[rows], return_inverse=True)
     part_of_row = np.random.default_rng(job.seed).permutation(len(groups))[group_of_row] % _PARTS
@@ -86,24 +88,27 @@ def learn_table(job: Job, rows: np.ndarray, family: str, column: str) -> tuple[L
     for part in range(_PARTS):
         inside = part_of_row == part
         if inside.any() and not inside.all():
-            values[inside] = incidence[inside] @ learn(incidence[~inside], truth[~inside])
-    table = learn(incidence, truth)
+            values[inside] = incidence[inside] @ learn(
+                incidence[~inside], truth[~inside], weights_of(weights, ~inside)
+            )
+    table = learn(incidence, truth, weights)
     used = table.any(axis=1)
     what = "keywords" if family == "keywords" else "rate"
     names = [f"{column}: {what} of {job.task.label} {name}" for name in classes]
     return LabelTable(family, column, keys[used], table[used], names), values
 
 
-def _excess(incidence: "csr_matrix", truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _excess(incidence: "csr_matrix", truth: np.ndarray, weights: Weights) -> tuple[np.ndarray, np.ndarray]:
     """For each key, how many more of its rows are of each class than its share predicts, and its rows."""
-    rows = np.bincount(incidence.indices, minlength=incidence.shape[1])[:, None]
-    return incidence.T @ truth - rows * truth.mean(axis=0, dtype=np.float64), rows
+    rows = incidence.T @ weighed(np.ones((len(truth), 1)), weights)
+    shares = weighted_mean(truth.astype(np.float64), weights)
+    return incidence.T @ weighed(truth, weights) - rows * shares, rows
 
 
-def _keywords(incidence: "csr_matrix", truth: np.ndarray) -> np.ndarray:
+def _keywords(incidence: "csr_matrix", truth: np.ndarray, weights: Weights) -> np.ndarray:
     """1 for the words that a class most surely has more than its share of."""
-    excess, rows = _excess(incidence, truth)
-    z_scores = excess / np.sqrt((rows + 1) * truth.var(axis=0, dtype=np.float64) + 1)
+    excess, rows = _excess(incidence, truth, weights)
+    z_scores = excess / np.sqrt((rows + 1) * weighted_variance(truth.astype(np.float64), weights) + 1)
     table = np.zeros(excess.shape, np.float32)
     for output, scores in enumerate(z_scores.T):
         sure = np.flatnonzero(scores >= _LEAST_Z_SCORE)
@@ -111,9 +116,9 @@ def _keywords(incidence: "csr_matrix", truth: np.ndarray) -> np.ndarray:
     return table
 
 
-def _rates(incidence: "csr_matrix", truth: np.ndarray) -> np.ndarray:
+def _rates(incidence: "csr_matrix", truth: np.ndarray, weights: Weights) -> np.ndarray:
     """A value's label rate less the overall rate, shrunk towards 0. So a value never seen has 0."""
-    excess, rows = _excess(incidence, truth)
+    excess, rows = _excess(incidence, truth, weights)
     return (excess / (rows + _PRIOR_ROWS)).astype(np.float32)
 
 

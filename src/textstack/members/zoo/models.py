@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse, special
 
 from textstack.base.stored import Stored, require, require_array, require_indices
+from textstack.tasks.weights import Weights, tally, weighed
 
 LEAST_PROBABILITY = 1e-4
 """Trees and naive Bayes claim certainty. Unbounded log-odds would swamp any combiner."""
@@ -125,14 +126,17 @@ def from_multinomial(estimator: Any) -> Bayes:
     )
 
 
-def fit_gaussian(matrix: sparse.csr_matrix, labels: np.ndarray, var_smoothing: float) -> Bayes:
+def fit_gaussian(
+    matrix: sparse.csr_matrix, labels: np.ndarray, var_smoothing: float, weights: Weights = None
+) -> Bayes:
     """What scikit-learn's `GaussianNB` learns, from sparse sums: it takes only a dense matrix."""
-    _, position, sizes = np.unique(labels, return_inverse=True, return_counts=True)
-    average = sparse.csr_matrix((1 / sizes[position], (np.arange(len(labels)), position)))
+    position = np.unique(labels, return_inverse=True)[1]
+    sizes = tally(position, weights)
+    average = sparse.csr_matrix((weighed(1 / sizes[position], weights), (np.arange(len(labels)), position)))
     matrix = matrix.astype(np.float64)
     mean = (matrix.T @ average).toarray()
     square = (matrix.power(2).T @ average).toarray()
-    prior = sizes / len(labels)
+    prior = sizes / sizes.sum()
     widest = np.max(square @ prior - (mean @ prior) ** 2)
     variance = np.maximum(square - mean**2, 0) + max(var_smoothing * widest, _LEAST_VARIANCE)
     biases = np.log(prior) - np.sum(np.log(variance) + mean**2 / variance, axis=0) / 2

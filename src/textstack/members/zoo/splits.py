@@ -16,7 +16,7 @@ from textstack.features.store import Features, Layout
 from textstack.members.protocol import FitResult, Job, MeanScorer, Scorer, fit_splits
 from textstack.members.time_shares import seconds_a_split, within
 from textstack.members.zoo.export import UnsavedEstimator
-from textstack.members.zoo.fitting import TrainingData
+from textstack.members.zoo.fitting import TrainingData, weight_parameter
 from textstack.members.zoo.models import LEAST_PROBABILITY, ZooModel
 from textstack.tasks.protocol import Task
 from textstack.validation.splits import Split
@@ -83,6 +83,11 @@ class ZooScorer(Scorer):
 
 
 def fit_estimator(job: Job, setup: EstimatorSetup) -> FitResult:
+    if job.weights is not None and not weight_parameter(setup.estimator):
+        job.reporter.warn(
+            f"{type(setup.estimator).__name__} takes no sample_weight, so it learns as if all rows weighed "
+            "the same. Its calibration and its score still use the weights."
+        )
     job.features.get(joined_tfidf, setup.vocabularies)
     # The splits are what runs in parallel, and BLAS sums in an order that depends on its threads.
     with one_blas_thread():
@@ -113,7 +118,8 @@ def _fit_split(shared: tuple[Job, EstimatorSetup, float], split: Split) -> tuple
         job.deadline.check()
         deadline = within(job.deadline, seconds / len(problems))
         try:
-            model = setup.fit(clone(setup.estimator), TrainingData(rows, labels, stopping, deadline))
+            data = TrainingData(rows, labels, stopping, deadline, job.weights_of(split.train_rows))
+            model = setup.fit(clone(setup.estimator), data)
         except (ValueError, TypeError, AttributeError) as error:
             raise TextstackError(
                 f"{type(setup.estimator).__name__} could not be fitted on a TF-IDF matrix of "
