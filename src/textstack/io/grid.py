@@ -11,6 +11,7 @@ import polars as pl
 from textstack.base.errors import TextstackError, listed
 from textstack.base.progress import Reporter
 from textstack.io.options import ReadOptions
+from textstack.io.surveys import Row, column_names, further_headers, is_surveymonkey
 from textstack.schema.frames import distinct_names, loose
 from textstack.schema.identifiers import name_says
 
@@ -18,7 +19,6 @@ HEAD_ROWS = 50
 """The rows that are searched for the header. More allow a longer title, and more data to mistake for it."""
 _LONGEST_NAME_BYTES = 40
 """A longer cell is more like a sentence than a column's name."""
-Row = Sequence[str | None]
 
 
 @dataclass(frozen=True)
@@ -49,14 +49,20 @@ class Grid:
             raise request.empty()
         self.header: Row | None = None
         if request.options.header:
-            top = _named_header(head, filled, request)
+            top = 0 if is_surveymonkey(head) else _named_header(head, filled, request)
             if top is None:
                 top = _likely_header(head, filled)
-            self.header, self.start, self.width = head[top], top + 1, len(head[top])
-            self.names = distinct_names([(cell or "").strip() for cell in self.header])
+            further = further_headers(head[top:])
+            self.header, self.start, self.width = head[top], top + 1 + further, len(head[top])
+            self.names = distinct_names(column_names(head[top:]))
             if any(filled[:top]):
                 request.reporter.note(f"The header of {request.where} is row {top + 1}, under a title.")
-            _check_header(head[top], head[top + 1 :], request)
+            if further:
+                request.reporter.note(
+                    f"A survey's further header rows skipped in {request.where}: {further}."
+                )
+            else:
+                _check_header(head[top], head[top + 1 :], request)
         else:
             widths = [len(row) for row, count in zip(head, filled, strict=True) if count]
             self.start, self.width = 0, max(widths[0], Counter(widths).most_common(1)[0][0])

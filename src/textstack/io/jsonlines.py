@@ -3,21 +3,25 @@
 import io
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
+from typing import Any
 
 import polars as pl
 
-from textstack.base import limits
 from textstack.base.errors import TextstackError
 from textstack.io.grid import Request
-from textstack.io.source import decoding
-from textstack.schema.frames import as_frame, with_columns_named
+from textstack.io.source import decoding, whole_lines
+from textstack.schema.frames import as_frame, from_records, with_columns_named
+
+_SPACY_PAIRS = re.compile(rb'\s*+\[\s*+\[\s*+"(?:[^"\\]|\\.)*+"\s*+,\s*+\{\s*+"cats"')
+"""The start of `[[text, {"cats": ...}], ...]`."""
 
 
 def is_json(start: bytes) -> bool:
     """Whether a file begins with an object, perhaps under comments that the parser will then point out."""
-    return (
+    return bool(_SPACY_PAIRS.match(start)) or (
         re.match(rb'(?:(?:#|//|```).*\n){0,9}\s*+(\[\s*+)?\{\s*("(?:[^"\\]|\\.)*"\s*:|\}\s*\n)', start)
         is not None
     )
@@ -25,41 +29,50 @@ def is_json(start: bytes) -> bool:
 
 def read_json(blocks: Iterator[bytes], request: Request) -> Iterator[pl.DataFrame]:
     """A frame for each block. A key that a block lacks, but an earlier one had, is all missing there."""
-    data = next(blocks)
-    if data.lstrip().startswith(b"["):
-        yield as_frame(_loads(b"".join([data, *blocks]), 1, request.where))
-        return
     seen: dict[str, None] = {}
-    line = 1
-    for following in chain(filter(None, blocks), [b""]):
-        data = data if b"\n" in data else data.replace(b"\r", b"\n")
-        cut = data.rfind(b"\n") + 1 if following else len(data)
-        if data[:cut].strip():
-            frame = _parse(data[:cut], line, request.where)
-            seen |= dict.fromkeys(frame.columns)
-            yield with_columns_named(frame, seen)
-        line += data.count(b"\n", 0, cut)
-        limits.check_row(len(data) - cut, request.where)
-        data = data[cut:] + following
+    notes: Counter[str] = Counter()
+    for records in _records(blocks, request.where):
+        frame = as_frame(from_records(records, notes, whole=request.expect), request.where)
+        seen |= dict.fromkeys(frame.columns)
+        yield with_columns_named(frame, seen)
+    for remark, count in notes.items():
+        request.reporter.note(f"{remark}, in {request.where}: {count:,}.")
 
 
-def _parse(data: bytes, first_line: int, where: str) -> pl.DataFrame:
+def _records(blocks: Iterator[bytes], where: str) -> Iterator[list[Any]]:
+    first = next(blocks)
+    if not first.lstrip().startswith(b"["):
+        for line, data in whole_lines(chain([first], blocks), where):
+            yield _parse(data, line, where)
+        return
+    records = []
+    for number, item in enumerate(_loads(b"".join([first, *blocks]), 1, where), 1):
+        match item:
+            case dict():
+                records.append(item)
+            case [str() as text, dict() as annotations]:
+                records.append({"text": text} | annotations)
+            case _:
+                raise TextstackError(
+                    f'Item {number:,} of {where} is not an object such as {{"text": "..."}}.'
+                )
+    yield records
+
+
+def _parse(data: bytes, first_line: int, where: str) -> list[Any]:
     """Python's parser is slower than Polars', but it keeps mixed and very large values as they were typed."""
     rows = []
-    keys: set[str] = set()
     for number, line in enumerate(io.BytesIO(data), first_line):
         if not line.strip():
             continue
         row = _loads(line, number, where)
         if not isinstance(row, dict):
             raise TextstackError(f'Line {number:,} of {where} is not an object such as {{"text": "..."}}.')
-        keys.update(row)
         rows.append(row)
-    limits.check_columns(len(keys), where)
-    return as_frame(rows)
+    return rows
 
 
-def _loads(data: bytes, line: int, where: str) -> object:
+def _loads(data: bytes, line: int, where: str) -> Any:
     with decoding(where):
         text = data.decode().rstrip()
     try:

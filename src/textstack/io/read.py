@@ -2,7 +2,8 @@
 
 import codecs
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -13,20 +14,23 @@ import polars as pl
 from textstack.base import limits
 from textstack.base.errors import TextstackError
 from textstack.base.progress import Reporter
+from textstack.io import unsupported
+from textstack.io.columnar import Needs, read_columnar
 from textstack.io.delimited import read_delimited
+from textstack.io.fasttext import is_fasttext, read_fasttext
+from textstack.io.folders import columnar_files, read_texts, visible_files
 from textstack.io.grid import Request
 from textstack.io.jsonlines import is_json, read_json
 from textstack.io.options import ReadOptions
 from textstack.io.source import File, as_utf8, opened, rereadable
 from textstack.io.workbook import read_workbook
-from textstack.schema.frames import as_frame, check_size, with_columns_named
+from textstack.schema.frames import as_column, check_size, with_columns_named
 
-__all__ = ["FirstPass", "ReadOptions", "parquet_files", "read_batches", "read_table", "warm_up"]
+__all__ = ["FirstPass", "ReadOptions", "read_batches", "read_table", "stacked", "warm_up"]
 
-_Needs = Callable[[pl.DataFrame], list[str]]
 _DEFAULTS = ReadOptions()
 _PARQUET_ROWS = 250_000
-"""Rows loaded at once. More need fewer reads, but the limits are checked only between them."""
+"""Parquet or Arrow rows loaded at once. More need fewer reads, but limits are checked only between them."""
 _ROW_OVERHEAD_BYTES = 16
 """Added to Polars' estimate of a frame's size, so that rows of empty or very short cells count too."""
 _BATCH_ROWS = 50_000
@@ -48,7 +52,7 @@ def read_table(
     expect: Iterable[str] = (),
     reporter: Reporter | None = None,
 ) -> pl.DataFrame:
-    """The whole table. `path` may be "-" for standard input, or a folder of Parquet files.
+    """The whole table. `path` may be "-" for standard input, or a folder.
 
     Cells of delimited text and workbooks are strings as typed, or null. `expect` names the columns that the
     caller needs: they locate the header and the sheet. The caller still has to check that they are there.
@@ -59,7 +63,7 @@ def read_table(
         loaded += int(frame.estimated_size()) + _ROW_OVERHEAD_BYTES * frame.height
         if os.path.isfile(path):
             limits.check_loaded(os.path.getsize(path), loaded, str(path))
-    return frames[0] if len(frames) == 1 else _stacked(frames)
+    return frames[0] if len(frames) == 1 else stacked(frames)
 
 
 def read_batches(
@@ -82,39 +86,30 @@ def read_batches(
         yield empty
 
 
-def parquet_files(folder: Path) -> list[Path]:
-    """The Parquet files under a folder, in the order in which they are read."""
-    files = [
-        file
-        for file in sorted(folder.rglob("*"))
-        if file.suffix.lower() in (".parquet", ".pq", ".parq")
-        and file.is_file()
-        and not any(part.startswith((".", "_")) for part in file.relative_to(folder).parts)
-    ]
-    if not files:
-        raise TextstackError(f"{folder} is a folder without Parquet files. Give the file to read.")
-    return files
-
-
 def warm_up() -> None:
     """Load what reading a text file would load on first use, so that a caller can time the reading alone."""
     request = Request("", _DEFAULTS, ("a",), Reporter())
     list(read_delimited(as_utf8(iter(['a,b\r\n"café",\r\n'.encode()]), None, "", request.reporter), request))
 
 
-def _stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:
-    """The blocks as one table. In JSON Lines or a folder, they may differ in their columns and types."""
+def stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:
+    """The blocks as one table. They may differ in their columns and types."""
     names = dict.fromkeys(name for frame in frames for name in frame.columns)
     frames = [with_columns_named(frame, names) for frame in frames]
-    columns = {}
-    for name in names:
-        parts = [frame.get_column(name).to_frame("cells") for frame in frames]
-        try:
-            columns[name] = pl.concat(parts, how="vertical_relaxed").to_series()
-        except pl.exceptions.PolarsError:
-            cells = [cell for part in parts for cell in part["cells"].to_list()]
-            columns[name] = as_frame({"cells": cells}).to_series()
-    return pl.DataFrame(columns)
+    return pl.DataFrame({name: _one_column(name, [frame[name] for frame in frames]) for name in names})
+
+
+def _one_column(name: str, parts: list[pl.Series]) -> pl.Series:
+    types = [part.dtype for part in parts if part.null_count() < len(part)]
+    if types:
+        # The type of a part without values is arbitrary, and must not sway that of the whole.
+        empty = pl.Series(dtype=types[0])
+        parts = [part if part.null_count() < len(part) else empty.clear(len(part)) for part in parts]
+    # Polars would turn objects beside other values into strings that are not JSON.
+    if len({isinstance(dtype, pl.Struct) for dtype in types}) < 2:
+        with suppress(pl.exceptions.PolarsError):
+            return pl.concat([part.to_frame("cells") for part in parts], how="vertical_relaxed").to_series()
+    return as_column([cell for part in parts for cell in part.to_list()])
 
 
 def _request(
@@ -138,42 +133,43 @@ def _second_pass(path: Path, request: Request, first_pass: FirstPass) -> Iterato
             yield from _frames(file, replace(request, reporter=Reporter()))
 
 
-def _frames(path: File, request: Request, needs: _Needs | None = None) -> Iterator[pl.DataFrame]:
+def _frames(path: File, request: Request, needs: Needs | None = None) -> Iterator[pl.DataFrame]:
     where = request.where
     if isinstance(path, Path) and os.path.isdir(path):
-        for file in parquet_files(path):
-            partitioned = "=" in str(file.parent.relative_to(path))
-            yield from _parquet(file, str(file), needs, partitioned)
+        yield from _folder(path, request, needs)
         return
     with opened(path, where) as source:
-        if source.kind == "parquet":
-            yield from _parquet(source.path, where, needs)
-        elif source.kind == "workbook":
+        if source.kind == "workbook":
             yield check_size(read_workbook(source.path, request), where)
+        elif source.kind == "text":
+            yield from _text(
+                as_utf8(source.blocks, request.options.encoding, where, request.reporter), request
+            )
         else:
-            blocks = as_utf8(source.blocks, request.options.encoding, where, request.reporter)
-            first = next(blocks, b"").removeprefix(codecs.BOM_UTF8)
-            reader = read_json if is_json(first) else read_delimited
-            yield from reader(chain([first], blocks), request)
+            yield from read_columnar(source, where, _PARQUET_ROWS, needs)
 
 
-def _parquet(
-    path: Path, where: str, needs: _Needs | None, partitioned: bool = False
-) -> Iterator[pl.DataFrame]:
-    try:
-        scan = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=partitioned)
-        schema = scan.collect_schema()
-        names = schema.names()
-        limits.check_columns(len(names), where)
-        rows = scan.select(pl.len()).collect().item()
-        if needs:
-            needed = needs(pl.DataFrame(schema=schema))
-            if not needed:
-                return
-            scan = scan.select(pl.nth([names.index(name) for name in needed]))
-        for start in range(0, max(rows, 1), _PARQUET_ROWS):
-            yield check_size(with_columns_named(scan.slice(start, _PARQUET_ROWS).collect(), names), where)
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-        raise TextstackError(
-            f"{where} is a damaged Parquet file ({str(error).splitlines()[0]}). Get a new copy of it."
-        ) from error
+def _text(blocks: Iterator[bytes], request: Request) -> Iterator[pl.DataFrame]:
+    first = next(blocks, b"").removeprefix(codecs.BOM_UTF8)
+    blocks = chain([first], blocks)
+    if is_json(first):
+        return read_json(blocks, request)
+    if is_fasttext(first, request):
+        return read_fasttext(blocks, request)
+    # With these options, the user has said that the lines are rows, whatever they hold.
+    if request.options.header and not request.options.separator:
+        unsupported.check_text(first, request.where)
+    return read_delimited(blocks, request)
+
+
+def _folder(folder: Path, request: Request, needs: Needs | None) -> Iterator[pl.DataFrame]:
+    files = visible_files(folder)
+    tables = columnar_files(files)
+    if not tables:
+        yield from read_texts(folder, files, request)
+    for file in tables:
+        where = str(folder / file)
+        with opened(folder / file, where) as source:
+            if source.kind in ("text", "workbook"):
+                raise TextstackError(f"{where} is a damaged Parquet or Arrow file. Get a new copy of it.")
+            yield from read_columnar(source, where, _PARQUET_ROWS, needs, partitioned="=" in str(file.parent))

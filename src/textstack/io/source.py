@@ -12,6 +12,8 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, Literal
 
@@ -20,17 +22,21 @@ import numpy as np
 from textstack.base import limits
 from textstack.base.errors import TextstackError, listed
 from textstack.base.progress import Reporter
+from textstack.io import unsupported
 
 File = Path | IO[bytes]
+Kind = Literal["text", "parquet", "arrow", "arrow stream", "workbook"]
 BLOCK_BYTES = 4 << 20
 """How much is read and parsed at once. Larger blocks need fewer calls, and more memory."""
 _MAGIC_BYTES = 8
 """Enough for the longest key of `_MAGIC`."""
-_MAGIC = {
+_MAGIC: dict[bytes, Kind | Literal["gzip", "zip"]] = {
     b"\x1f\x8b": "gzip",
     b"PK\x03\x04": "zip",
     b"PK\x05\x06": "zip",
     b"PAR1\x15": "parquet",
+    b"ARROW1\0\0": "arrow",
+    b"\xff\xff\xff\xff": "arrow stream",
     b"\xd0\xcf\x11\xe0\xa1\xb1": "workbook",
 }
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
@@ -52,9 +58,9 @@ _TERMINAL_CODES = (b"\x1b(B\x1b[", b"\x1b[", b"\x1b]", b"\a", b"\b")
 
 @dataclass(frozen=True)
 class Source:
-    """Text as a stream of blocks, or a Parquet file or a workbook as a path."""
+    """Text as a stream of blocks, or any other kind of file as a path."""
 
-    kind: Literal["text", "parquet", "workbook"]
+    kind: Kind
     blocks: Iterator[bytes]
     path: Path
 
@@ -123,9 +129,12 @@ def _unwrapped(raw: IO[bytes], path: Path | None, where: str, stack: ExitStack) 
         limits.check_expansion(outermost.bytes_read, unpacked, where)
 
     for _ in range(_MOST_LAYERS):
-        kind = next((kind for magic, kind in _MAGIC.items() if stream.head.startswith(magic)), "text")
-        if kind == "text":
-            return Source("text", iter(lambda: stream.read(BLOCK_BYTES), b""), Path())  # noqa: B023
+        kind = next((kind for magic, kind in _MAGIC.items() if stream.head.startswith(magic)), None)
+        if kind is None:
+            first = stream.read(BLOCK_BYTES)
+            unsupported.check_bytes(first, where)
+            rest = iter(partial(stream.read, BLOCK_BYTES), b"")
+            return Source("text", chain([first] if first else [], rest), Path())
         if kind == "gzip":
             stream, path = _Counted(gzip.GzipFile(fileobj=stream, mode="rb"), check_size), None
             continue
@@ -136,9 +145,10 @@ def _unwrapped(raw: IO[bytes], path: Path | None, where: str, stack: ExitStack) 
         else:
             outermost.bytes_read = path.stat().st_size
         if kind != "zip":
-            return Source("parquet" if kind == "parquet" else "workbook", iter(()), path)
+            return Source(kind, iter(()), path)
         archive = stack.enter_context(zipfile.ZipFile(path))
         check_size(sum(member.file_size for member in archive.infolist()))
+        unsupported.check_zip(archive, where)
         if _WORKBOOK_PARTS.intersection(archive.namelist()):
             return Source("workbook", iter(()), path)
         stream, path = _Counted(stack.enter_context(_only_table(archive, where)), check_size), None
@@ -153,7 +163,7 @@ def _only_table(archive: zipfile.ZipFile, where: str) -> IO[bytes]:
     names = [name for name in archive.namelist() if may_be_table(name)]
     if len(names) != 1:
         contents = f"{len(names)} files ({listed(names, 8)})" if names else "no table"
-        raise TextstackError(f"{where} holds {contents}. Unpack it and give the one table to read.")
+        raise TextstackError(f"{where} holds {contents}. Unpack it and give the table, or the folder.")
     try:
         return archive.open(names[0])
     except RuntimeError as error:
@@ -179,6 +189,19 @@ def as_utf8(blocks: Iterator[bytes], encoding: str | None, where: str, reporter:
             yield decoder.decode(b"", final=True).encode()
 
 
+def whole_lines(blocks: Iterator[bytes], where: str) -> Iterator[tuple[int, bytes]]:
+    """The blocks, cut again at the ends of lines, each with the number of its first line."""
+    data, line = next(blocks), 1
+    for following in chain(filter(None, blocks), [b""]):
+        data = data if b"\n" in data else data.replace(b"\r", b"\n")
+        cut = data.rfind(b"\n") + 1 if following else len(data)
+        if data[:cut].strip():
+            yield line, data[:cut]
+        line += data.count(b"\n", 0, cut)
+        limits.check_row(len(data) - cut, where)
+        data = data[cut:] + following
+
+
 def _detect(block: bytes, where: str, reporter: Reporter) -> str | None:
     import chardet
 
@@ -199,8 +222,8 @@ def _detect(block: bytes, where: str, reporter: Reporter) -> str | None:
     )["encoding"]
     if encoding is None:
         raise TextstackError(
-            f"{where} is not a table. textstack reads CSV, TSV, Excel, Parquet and JSON Lines, also inside "
-            "gzip or zip. If it is text in a rare encoding, give --encoding."
+            f"{where} is not a table. textstack reads CSV, TSV, Excel, Parquet, Arrow, JSON and fastText, "
+            "also inside gzip or zip. If it is text in a rare encoding, give --encoding."
         )
     if not encoding.lower().startswith(("utf", "ascii")):
         reporter.note(f"Read {where} as {encoding}. If its letters look wrong, give --encoding.")

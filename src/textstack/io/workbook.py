@@ -36,7 +36,8 @@ def read_workbook(path: Path, request: Request) -> pl.DataFrame:
     except fastexcel.FastExcelError as error:
         raise TextstackError(
             f"{request.where} is not a workbook that can be read ({str(error).splitlines()[0]}). "
-            "Remove any password and save it again as .xlsx or CSV."
+            "Remove any password and save it again as .xlsx or CSV. If it is a .doc or .odt document, save "
+            "it as plain text."
         ) from error
     if not sheets:
         raise request.empty()

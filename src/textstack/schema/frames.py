@@ -3,7 +3,8 @@
 import json
 import sys
 import unicodedata
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import date
 from typing import Any
 
@@ -12,6 +13,8 @@ import polars as pl
 
 from textstack.base import limits
 from textstack.base.errors import TextstackError, listed, unknown
+from textstack.schema.exports import Record, plain_rows
+from textstack.schema.nested import MOST_KEYS, MOST_LEVELS, with_parts
 
 BARE_COLUMN = "text"
 """The name given to a bare list of strings."""
@@ -45,7 +48,21 @@ def find_name(kind: str, name: str, names: Iterable[str], where: str = "") -> st
 
 def find_column(name: str, columns: Iterable[str], where: str = "") -> str:
     """The column called `name`: exactly, or else ignoring case and spacing."""
-    return find_name("column", str(name), columns, where)
+    name, columns = str(name), list(columns)
+    # What a Label Studio task has under "data" is read without that prefix.
+    if name not in columns and name.removeprefix("data.") in columns:
+        return name.removeprefix("data.")
+    return find_name("column", name, columns, where)
+
+
+def find_columns(name: str, columns: Iterable[str]) -> list[str]:
+    """The column called `name`, or the columns that an object of that name was split into."""
+    columns = list(columns)
+    if name in columns:
+        return [name]
+    parts = [column for column in columns if loose(column).startswith(f"{loose(str(name))}.")]
+    whole = any(loose(column) == loose(str(name)) for column in columns)
+    return parts if parts and not whole else [find_column(name, columns)]
 
 
 def without(frame: pl.DataFrame, *names: str) -> pl.DataFrame:
@@ -100,9 +117,19 @@ def check_size(frame: pl.DataFrame, where: str) -> pl.DataFrame:
     return frame
 
 
-def as_frame(X: Any) -> pl.DataFrame:
+def as_frame(X: Any, where: str = "the table") -> pl.DataFrame:
     """A pandas, Polars or Arrow table, a column, a list of strings, rows or dicts, or an array."""
-    return check_size(X if isinstance(X, pl.DataFrame) else _converted(X), "the table")
+    return check_size(with_parts(X if isinstance(X, pl.DataFrame) else _converted(X)), where)
+
+
+def from_records(records: list[Record], notes: Counter[str], whole: Collection[str] = ()) -> pl.DataFrame:
+    """Dicts as rows. `notes` is as for `plain_rows`. The objects named in `whole` are not split."""
+    rows = plain_rows(records, notes)
+    keys = dict.fromkeys(key for row in rows for key in row)
+    limits.check_columns(len(keys), "the table")
+    if not keys:
+        return pl.DataFrame(height=len(rows))
+    return _from_columns([(key, [row.get(key) for row in rows]) for key in keys], whole)
 
 
 def _converted(X: Any) -> pl.DataFrame:
@@ -126,11 +153,7 @@ def _converted(X: Any) -> pl.DataFrame:
         return _other_table(X)
     rows = list(X)
     if rows and all(isinstance(row, Mapping) for row in rows):
-        keys = dict.fromkeys(key for row in rows for key in row)
-        limits.check_columns(len(keys), "the table")
-        if not keys:
-            return pl.DataFrame(height=len(rows))
-        return _from_columns([(key, [row.get(key) for row in rows]) for key in keys])
+        return from_records(rows, Counter())
     if rows and all(isinstance(row, list | tuple | np.ndarray) for row in rows):
         if len({len(row) for row in rows}) > 1:
             raise TextstackError("The rows differ in length. Give each row one value for every column.")
@@ -156,16 +179,55 @@ def _numbered(columns: list[Any]) -> list[tuple[Any, Any]]:
     return [(BARE_COLUMN, columns[0])] if len(columns) == 1 else list(enumerate(columns, 1))
 
 
-def _from_columns(columns: list[tuple[Any, Any]]) -> pl.DataFrame:
+def _from_columns(columns: list[tuple[Any, Any]], whole: Collection[str] = ()) -> pl.DataFrame:
     limits.check_columns(len(columns), "the table")
-    names = distinct_names([str(name) for name, _ in columns])
-    series = [_column(values).alias(name) for name, (_, values) in zip(names, columns, strict=True)]
+    parts = [part for name, values in columns for part in _split(str(name), values, whole, MOST_LEVELS)]
+    limits.check_columns(len(parts), "the table")
+    names = distinct_names([name for name, _ in parts])
+    series = [as_column(values).alias(name) for name, (_, values) in zip(names, parts, strict=True)]
     if len({len(column) for column in series}) > 1:
         raise TextstackError("The columns differ in length. Give each column one value for every row.")
     return pl.DataFrame(series)
 
 
-def _column(values: Any) -> pl.Series:
+def _split(name: str, values: Any, whole: Collection[str], levels: int) -> Iterator[tuple[str, Any]]:
+    """A column of dicts as a column for each key. Dicts of numbers are left for `with_parts`."""
+    if _is_pandas(values, "Series") and values.dtype == object:
+        values = values.to_numpy(object, na_value=None).tolist()
+    keys = _keys(values) if isinstance(values, list) and levels and name not in whole else []
+    if not 0 < len(keys) <= MOST_KEYS or _are_scores(values):
+        yield name, values
+        return
+    for key in keys:
+        yield from _split(f"{name}.{key}", [(value or {}).get(key) for value in values], whole, levels - 1)
+
+
+def _keys(values: list[Any]) -> list[Any]:
+    """The keys of a column whose values are all dicts or missing. Any other column has none."""
+    if not all(value is None or isinstance(value, dict) for value in values):
+        return []
+    return list(dict.fromkeys(key for value in values if value for key in value))
+
+
+def _are_scores(dicts: list[Any]) -> bool:
+    cells = (cell for value in dicts if value for cell in value.values())
+    return all(cell is None or isinstance(cell, int | float | np.number | np.bool_) for cell in cells)
+
+
+def _from_scores(dicts: list[Any], keys: list[Any]) -> pl.Series:
+    """A Struct column. A dict without keys is a missing value."""
+    fields = {}
+    for key in keys:
+        cells = [_plain((value or {}).get(key)) for value in dicts]
+        if {type(cell) for cell in cells} - {type(None)} > {bool}:
+            cells = [int(cell) if isinstance(cell, bool) else cell for cell in cells]
+        fields[str(key)] = _from_objects(cells) if any(c is not None for c in cells) else pl.Series(cells)
+    filled = pl.Series([bool(value) for value in dicts])
+    return pl.select(pl.when(filled).then(pl.DataFrame(fields).to_struct())).to_series().alias("")
+
+
+def as_column(values: Any) -> pl.Series:
+    """A column of any library, or Python values, as one typed column."""
     if isinstance(values, pl.Series):
         return values
     if _is_pandas(values, "Series"):
@@ -185,7 +247,7 @@ def _from_lists(values: list[Any]) -> pl.Series:
     """A List column. The items of all rows get one type, and a value that is no list is a list of one."""
     rows = [value if value is None or isinstance(value, list) else [value] for value in values]
     items = [item for row in rows if row for item in row]
-    typed = _from_objects([_text(item) if isinstance(item, list) else item for item in items])
+    typed = _from_objects([_text(item) if isinstance(item, list | dict) else item for item in items])
     flat = iter(typed.to_list())
     typed_rows = [None if row is None else [next(flat) for _ in row] for row in rows]
     return pl.Series(typed_rows, dtype=pl.List(typed.dtype))
@@ -199,6 +261,12 @@ def _from_objects(values: list[Any]) -> pl.Series:
         kinds = frozenset(map(type, values)) - {type(None)}
     if list in kinds:
         return _from_lists(values)
+    if kinds == {dict} and _are_scores(values):
+        keys = _keys(values)
+        if not keys:
+            return pl.Series([None] * len(values), dtype=pl.String)
+        if len(keys) <= limits.CLASSES and len(keys) * len(values) <= limits.SHEET_CELLS:
+            return _from_scores(values, keys)
     try:
         if kinds in _DTYPES:
             return pl.Series(values, dtype=_DTYPES[kinds])
@@ -235,7 +303,7 @@ def as_labels(y: Any) -> pl.Series:
         y = np.array(y)
     if len(getattr(y, "shape", ())) != 2:
         name = getattr(y, "name", None)
-        return _column(y).alias("label" if name in (None, "") else str(name))
+        return as_column(y).alias("label" if name in (None, "") else str(name))
     table, bare = as_frame(y), isinstance(y, np.ndarray)
     if table.width == 1:
         return table.to_series().alias("label") if bare else table.to_series()

@@ -1,7 +1,7 @@
 """Give each column a role from its values."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -11,9 +11,10 @@ import polars as pl
 from textstack.base.errors import TextstackError, listed
 from textstack.base.progress import Reporter
 from textstack.schema import values
+from textstack.schema.bookkeeping import bookkeeping
 from textstack.schema.columns import FEATURE_ROLES, SPELT_ROLES, Column, Role, Schema
 from textstack.schema.evidence import MONTH_FIRST, POINT, find_evidence
-from textstack.schema.frames import BARE_COLUMN, find_column, lined_up
+from textstack.schema.frames import BARE_COLUMN, find_column, find_columns, lined_up
 from textstack.schema.identifiers import are_keys, are_serial_numbers, name_says
 from textstack.schema.spellings import Spelt, possible_spellings
 
@@ -115,6 +116,7 @@ def infer_schema(
     test: pl.DataFrame | None = None,
     reporter: Reporter | None = None,
     whole: pl.DataFrame | None = None,
+    label: str = "",
 ) -> Schema:
     """The role of each column of `frame`, which has no label column. The named columns get the named role.
 
@@ -126,8 +128,7 @@ def infer_schema(
     profiles = {column.name: _ColumnValues(column) for column in frame.iter_columns()}
     test = None if test is None else lined_up(test, frame.columns)
     columns, lost_texts = [], []
-    for name, profile in profiles.items():
-        role, reason = (chosen[name], "as asked") if name in chosen else _guess(profile)
+    for name, (role, reason) in _roles(profiles, chosen, label).items():
         if (
             role in FEATURE_ROLES
             and test is not None
@@ -160,6 +161,29 @@ def infer_schema(
     return schema
 
 
+def identifying_columns(
+    frames: Sequence[pl.DataFrame], text: Sequence[str], id: str | None
+) -> tuple[str | None, list[str]]:
+    """The id and the text columns of tables that are to be joined, unless `id` and `text` name them.
+
+    They are those of the table with the most in it, since another may hold only a few corrections.
+    """
+    frame = max(frames, key=lambda frame: frame.estimated_size())
+    profiles = {column.name: _ColumnValues(column) for column in frame.iter_columns()}
+    columns = _with_text([Column(name, *role) for name, role in _roles(profiles, {}, "").items()], profiles)
+    texts = list(text) or [column.name for column in columns if column.role == "text" and column.name != id]
+    id = id or _main_id(columns, profiles)
+    everywhere = [name for name in frame.columns if all(name in other.columns for other in frames)]
+    shared_texts = [name for name in texts if name in everywhere]
+    # A table of one row shows no roles. All its cells then stand for the text.
+    return id, shared_texts or texts or [name for name in everywhere if name != id]
+
+
+def reads_as_text(column: pl.Series) -> bool:
+    """Whether its values alone would make it a text column."""
+    return _guess(_ColumnValues(column))[0] == "text"
+
+
 def sort_key(column: pl.Series, reporter: Reporter | None = None) -> np.ndarray:
     """A column of dates or numbers as Float64 that sorts in their order."""
     role: Role = "date" if _ColumnValues(column).are_dates else "number"
@@ -180,12 +204,35 @@ def _chosen(given: dict[Role, Iterable[str]], columns: list[str]) -> dict[str, R
     chosen: dict[str, Role] = {}
     for role, names in given.items():
         for name in [names] if isinstance(names, str) else names:
-            found = find_column(name, columns)
-            if chosen.setdefault(found, role) != role:
-                raise TextstackError(
-                    f'The column "{found}" cannot be both {chosen[found]} and {role}. Pick one.'
-                )
+            for found in find_columns(name, columns):
+                if chosen.setdefault(found, role) != role:
+                    raise TextstackError(
+                        f'The column "{found}" cannot be both {chosen[found]} and {role}. Pick one.'
+                    )
     return chosen
+
+
+def _roles(
+    profiles: dict[str, _ColumnValues], chosen: dict[str, Role], label: str
+) -> dict[str, tuple[Role, str]]:
+    """Each column's role and the reason for it."""
+    roles = {
+        name: (chosen[name], "as asked") if name in chosen else _guess(profile)
+        for name, profile in profiles.items()
+    }
+    # The files of a folder may be named in whole sentences.
+    if set(roles) == {"id", "text"} and roles["id"][0] == "text" and "id" not in chosen:
+        roles["id"] = ("id", "named like an id")
+    unwanted = bookkeeping(roles, label)
+    has_text = any(role == "text" and name not in unwanted for name, (role, _) in roles.items())
+    for name, (role, reason) in roles.items():
+        if name in chosen:
+            continue
+        if name in unwanted and role in FEATURE_ROLES and (has_text or reason != "sentences"):
+            roles[name] = ("ignored", unwanted[name])
+        elif profiles[name].dtype == pl.Struct and any(other.startswith(f"{name}.") for other in roles):
+            roles[name] = ("ignored", "an object, whose keys are columns")
+    return roles
 
 
 def _guess(profile: _ColumnValues) -> tuple[Role, str]:

@@ -8,8 +8,10 @@ import polars as pl
 from textstack.base.errors import TextstackError, listed
 from textstack.base.options import Options
 from textstack.base.progress import Reporter
+from textstack.io.join import join_tables
 from textstack.io.options import ReadOptions
 from textstack.io.read import read_table
+from textstack.schema.frames import without
 from textstack.tasks.label_columns import take_label
 
 
@@ -20,14 +22,22 @@ def _read_options(options: Options) -> ReadOptions:
 
 
 def read_labelled(options: Options, reporter: Reporter) -> tuple[pl.DataFrame, pl.Series]:
-    """The table in `options.data`, and its label taken out of it."""
+    """The tables in `options.data` as one, and its label taken out of it."""
     if not options.data:
         raise TextstackError("Name the table to train on, as in: textstack train train.csv --label COLUMN")
-    (path,) = options.data
-    frame = read_table(path, _read_options(options), options.label, reporter)
+    reading, where = _read_options(options), listed(options.data)
+    tables = [(path, read_table(path, reading, options.label, reporter)) for path in options.data]
+    frame = tables[0][1]
     if not options.label:
-        raise TextstackError(f"Name the label column with --label. {path} has: {listed(frame.columns)}.")
-    return take_label(frame, options.label, path)
+        raise TextstackError(
+            f"Name the label column with --label. {options.data[0]} has: {listed(frame.columns)}."
+        )
+    if len(tables) > 1:
+        frame = join_tables(tables, options.label, options.text, options.id, reporter)
+    features, label = take_label(frame, options.label, where)
+    if isinstance(frame.schema.get(label.name), pl.Struct):
+        features = without(features, *(name for name in frame.columns if name.startswith(f"{label.name}.")))
+    return features, label
 
 
 def read_further(path: str, options: Options, columns: Iterable[str], reporter: Reporter) -> pl.DataFrame:

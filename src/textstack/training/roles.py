@@ -12,8 +12,8 @@ from textstack.leaks.evidence import quoted
 from textstack.leaks.outputs import own_outputs
 from textstack.schema import values
 from textstack.schema.columns import FEATURE_ROLES, Column, Schema
-from textstack.schema.frames import find_column
-from textstack.schema.roles import infer_schema
+from textstack.schema.frames import find_column, find_columns
+from textstack.schema.roles import infer_schema, reads_as_text
 from textstack.tasks.protocol import Task
 
 _ROLE_OPTIONS = ("text", "category", "number", "date", "ignore")
@@ -45,7 +45,9 @@ def choose_schema(
         )
     if options.use:
         given = _roles_for_use(frame, given, options)
-    schema = infer_schema(frame, **given, id=options.id, test=test, reporter=reporter, whole=whole)
+    schema = infer_schema(
+        frame, **given, id=options.id, test=test, reporter=reporter, whole=whole, label=label
+    )
     for option, name in splitters.items():
         if name is not None:
             column = next(c for c in schema.columns if c.name == find_column(name, frame.columns))
@@ -58,8 +60,13 @@ def _roles_for_use(
     frame: pl.DataFrame, given: dict[str, list[str]], options: Options
 ) -> dict[str, list[str]]:
     """The role options that `--use` stands for: its columns keep their roles, and all but ids are ignored."""
-    used = {find_column(name, frame.columns) for name in options.use}
-    asked = {find_column(name, frame.columns): role for role, names in given.items() for name in names}
+    used = {found for name in options.use for found in find_columns(name, frame.columns)}
+    asked = {
+        found: role
+        for role, names in given.items()
+        for name in names
+        for found in find_columns(name, frame.columns)
+    }
     roles: dict[str, list[str]] = {role: [] for role in _ROLE_OPTIONS}
     # A role given to an unused column is dropped, so that its values cannot stop the run.
     of_used: dict[str, Any] = {
@@ -87,7 +94,7 @@ def _feature_role(column: Column, cells: pl.Series) -> str:
     for role, read in (("date", values.days), ("number", values.number)):
         if sample and None not in map(read, sample):
             return role
-    return "text" if column.role == "id" else "category"
+    return "text" if column.role == "id" or reads_as_text(cells) else "category"
 
 
 def without_own_outputs(schema: Schema, prepared: pl.DataFrame, task: Task, reporter: Reporter) -> Schema:
