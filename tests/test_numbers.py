@@ -197,6 +197,15 @@ def test_a_small_table_gets_a_report(train, tmp_path, rows, metric):
     assert ("too few rows for a 90% interval" in (tmp_path / "m/report.html").read_text()) == (rows < 19)
 
 
+def test_the_report_and_the_summary_weigh_their_scores(train, tmp_path):
+    model = train(
+        lamps().with_columns(w=pl.when(pl.col("price") > 1200).then(5).otherwise(1)), "--weight", "w"
+    )
+    score, page = model.facts["cv_score"], (tmp_path / "m/report.html").read_text()
+    assert float(re.search(r"<dt>RMSE<dd>([\d.]+)", page)[1]) == pytest.approx(score, rel=1e-3)
+    assert re.search(rf"^price +{score:.4f}", train.said, re.MULTILINE)
+
+
 def test_the_report_of_grades(train, browse, tmp_path):
     train(graded(), "--metric", "qwk", label="grade")
     with browse(tmp_path / "m/report.html") as page:

@@ -7,6 +7,7 @@ import numpy as np
 
 from textstack.base.errors import listed
 from textstack.cli.display import class_table, table_lines
+from textstack.tasks.weights import weights_of
 from textstack.training.run import Run
 
 _FEW_CLASSES = 3
@@ -55,7 +56,11 @@ def _closing_lines(run: Run) -> Iterator[str]:
 
 def _number_table(run: Run) -> str:
     task, final = run.model.task, run.stack.final
-    scores = [task.score(metric, run.labels, final.probabilities, final.predicted) for metric in task.metrics]
+    weights = weights_of(run.dataset.weights, run.stack.rows)
+    scores = [
+        task.score(metric, run.labels, final.probabilities, final.predicted, weights)
+        for metric in task.metrics
+    ]
     return table_lines(["label", *task.metrics, "rows"], [[task.label, *scores, len(run.labels)]])
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from textstack.tasks.metrics import Counts
+from textstack.tasks.weights import weights_of
 from textstack.training.run import Run
 
 MOST_ENTRIES = 200_000
@@ -31,6 +32,7 @@ class OutOfFold:
         self.run, self.task, self.metric = run, run.model.task, run.model.metric
         self.rows, self.labels = run.stack.rows, run.labels
         self.probabilities, self.predicted = run.stack.final.probabilities, run.stack.final.predicted
+        self.weights = weights_of(run.dataset.weights, self.rows)
         self.right = self.task.right(self.labels, self.predicted)
 
     def __len__(self) -> int:
@@ -48,7 +50,7 @@ class OutOfFold:
 
     def counts(self, entries: np.ndarray) -> Counts:
         labels, predicted = self.labels.take(entries, 0), self.predicted.take(entries, 0)
-        return self.task.counts(labels, predicted)
+        return self.task.counts(labels, predicted, weights_of(self.weights, entries))
 
     def score(self, entries: np.ndarray, metric: str) -> float | None:
         probabilities = self.probabilities[:0]
@@ -58,7 +60,7 @@ class OutOfFold:
         labels, predicted = self.labels.take(entries, 0), self.predicted.take(entries, 0)
         if metric == "f1" and not (labels == self.task.positive).any():
             return None
-        found = self.task.score(metric, labels, probabilities, predicted)
+        found = self.task.score(metric, labels, probabilities, predicted, weights_of(self.weights, entries))
         return found if np.isfinite(found) else None
 
     def part(self, name: str, entries: np.ndarray) -> Slice:
