@@ -57,7 +57,7 @@ def keeps_order(pair: Pair) -> bool:
 
 
 def readings(pair: Pair) -> tuple[bool, ...]:
-    """For each way in which the pair is read, whether that way is symmetric."""
+    """For each way in which the pair is read, whether that way is symmetric. Its own way comes first."""
     return (True, False) if isinstance(pair, TwoWayPair) else (pair.symmetric,)
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from textstack.features.sparse.grams import Grams
-from textstack.features.sparse.pairs import overlaps, readings
+from textstack.features.sparse.pairs import overlaps
 from textstack.features.store import Features, Layout, Pair
 from textstack.features.text import CODE, DENSE, DIGIT, SPACE, SYMBOL, UPPER, texts
 from textstack.kernels.compile import kernel
@@ -25,6 +25,18 @@ _UNITS = (("chars", 5, 3), ("words", 2, 2))
 """Each unit, its longest n-gram, and the number of sizes of n-gram that `overlaps` then measures."""
 _SHARES = slice(TEXT_STATISTICS.index("blanks"), TEXT_STATISTICS.index("question marks"))
 _QUESTION_MARK, _EXCLAMATION_MARK = ord("?"), ord("!")
+PAIR_STATISTICS = (
+    *(
+        f"{size + 1}-{unit} {name}"
+        for unit, _, sizes in _UNITS
+        for size in range(sizes)
+        for name in _OVERLAPS
+    ),
+    "common start",
+    "common end",
+    "length difference",
+    "length ratio",
+)
 
 
 def text_statistics(features: Features, column: str) -> np.ndarray:
@@ -55,37 +67,20 @@ def _tally(points: np.ndarray, starts: np.ndarray, stops: np.ndarray, found: np.
 
 
 def pair_statistics(features: Features, pair: Pair) -> np.ndarray:
-    """float32 `[rows, _pair_names]`. In a symmetric reading, the order of the texts does not matter."""
+    """float32 `[rows, PAIR_STATISTICS]`. For a symmetric pair, the order of the texts does not matter."""
     found = []
     for unit, longest, sizes in _UNITS:
-        width = len(readings(pair)) * sizes * len(_OVERLAPS)
-        found.append(features.get(overlaps, pair, unit, longest).reshape(len(features), width))
+        # Trees see the order in each text's own columns. A second reading here would only dilute the first.
+        first_reading = features.get(overlaps, pair, unit, longest)[:, :sizes]
+        found.append(first_reading.reshape(len(features), len(_OVERLAPS) * sizes))
     first, second = features.get(texts, pair.first), features.get(texts, pair.second)
     ends = np.zeros((len(first), 2), np.float32)
     _common_ends(first.arrays, second.arrays, ends)
-    found.append(ends)
-    for symmetric in readings(pair):
-        lengths = np.column_stack([first.lengths, second.lengths]) + 1
-        if symmetric:
-            lengths.sort(axis=1)
-        found += [lengths[:, 1] - lengths[:, 0], lengths[:, 0] / lengths[:, 1]]
+    lengths = np.column_stack([first.lengths, second.lengths]) + 1
+    if pair.symmetric:
+        lengths.sort(axis=1)
+    found += [ends, lengths[:, 1] - lengths[:, 0], lengths[:, 0] / lengths[:, 1]]
     return np.column_stack(found).astype(np.float32)
-
-
-def _pair_names(pair: Pair) -> list[str]:
-    ways = ("", ", in order")[: len(readings(pair))]
-    return [
-        *(
-            f"{size + 1}-{unit} {name}{way}"
-            for unit, _, sizes in _UNITS
-            for way in ways
-            for size in range(sizes)
-            for name in _OVERLAPS
-        ),
-        "common start",
-        "common end",
-        *(f"length {name}{way}" for way in ways for name in ("difference", "ratio")),
-    ]
 
 
 @kernel
@@ -108,7 +103,7 @@ def _common_ends(first: tuple[np.ndarray, ...], second: tuple[np.ndarray, ...], 
 def statistic_names(layout: Layout) -> list[str]:
     return [
         *(f"{column}: {name}" for column in layout.texts for name in TEXT_STATISTICS),
-        *(f"{pair.first} ~ {pair.second}: {name}" for pair in layout.pairs for name in _pair_names(pair)),
+        *(f"{pair.first} ~ {pair.second}: {name}" for pair in layout.pairs for name in PAIR_STATISTICS),
     ]
 
 
