@@ -119,6 +119,7 @@ def test_label_columns_in_a_submission_in_python_and_under_thresholds(command):
     model, new = load("m"), pl.read_csv("new.csv")
     assert model.predict(new, threshold={"birds": 0}).tolist()[0] == ["1", "0", "1"]
     assert model.evaluate(pl.read_csv("train.csv"))["score"] == 1
+    assert model.evaluate(pl.read_csv("train.csv"), CLASSES)["score"] == 1
     assert model.evaluate(new, np.array([flags(tags) for tags in NEW]))["score"] == 1
 
 
@@ -158,6 +159,7 @@ def test_lists_written_in_a_cell(cell):
 
 def test_what_only_looks_like_several_labels():
     assert learn_task(pl.Series("y", ["[BUG]", "[DOCS]"])).classes == ("[BUG]", "[DOCS]")
+    assert learn_task(pl.Series("y", ["[A],[B]", "[A]"]), separator=",").classes == ("[A]", "[B]")
     assert learn_task(pl.Series("y", [[0], [0, 1], [1]])).decode(np.array([[0, 1]])).to_list() == [[1]]
     for second in (["a", "b", "b"], ["x", "y", None]):
         frame = pl.DataFrame({"label": ["a", "b", "a"], "label_2": second})

@@ -133,15 +133,19 @@ class Model(Stored):
     def evaluate(
         self, X: Any, y: Any = None, member: str | None = None, empty: str | None = None
     ) -> dict[str, Any]:
-        """Scores on labelled rows. Without `y`, the label is in the columns of `X` that training had it in.
+        """Scores on labelled rows. `y` is the labels or their columns in `X`, by default as in training.
 
         An empty multi-label cell means what it did in training, unless `empty` is given.
         """
         frame = as_frame(X)
-        if y is None or isinstance(y, str):
-            labels = label_for(self.task, frame, [] if y is None else [y])
-        else:
-            labels = as_labels(y)
+        names = [] if y is None else [y] if isinstance(y, str) else y
+        # A list with an entry for each row holds labels, even if columns are named like them.
+        are_names = (
+            y is None
+            or isinstance(y, str)
+            or (isinstance(y, list) and 0 < len(y) != frame.height and all(str(name) in frame for name in y))
+        )
+        labels = label_for(self.task, frame, names) if are_names else as_labels(y)
         if len(labels) != frame.height:
             raise TextstackError(f"There are {frame.height:,} rows but {len(labels):,} labels.")
         return self.evaluate_table(frame, labels, member, Reporter(), empty=empty)

@@ -11,7 +11,8 @@ from textstack.base.errors import TextstackError, unknown
 from textstack.schema.frames import find_column, without
 from textstack.tasks.labels import together
 from textstack.tasks.marks import read_marks
-from textstack.tasks.multilabel_forms import Repeated, SpeltLabels, are_repeats
+from textstack.tasks.multilabel_forms import SpeltLabels, are_repeats
+from textstack.tasks.named_forms import RepeatedForm
 from textstack.tasks.protocol import Task
 
 
@@ -29,7 +30,7 @@ def label_for(task: Task, frame: pl.DataFrame, names: Sequence[str] = (), where:
     """The label of a table to score: in the columns of these names, or else in those that training had."""
     names = names or list(dict.fromkeys(label_headers(task).values()))
     found = list(dict.fromkeys(find_column(name, frame.columns, where) for name in names))
-    if len(found) == 1 and isinstance(task, SpeltLabels) and isinstance(task.form, Repeated):
+    if len(found) == 1 and isinstance(task, SpeltLabels) and isinstance(task.form, RepeatedForm):
         found = _with_repeats(found[0], frame.columns)
     return _as_one(frame, found)
 
@@ -42,7 +43,7 @@ def label_names(task: Task) -> tuple[str, ...]:
 def label_headers(task: Task) -> dict[str, str]:
     """What a file's header calls each of those columns. Unlike a table, it can have a name twice."""
     names = label_names(task)
-    repeated = isinstance(task, SpeltLabels) and isinstance(task.form, Repeated)
+    repeated = isinstance(task, SpeltLabels) and isinstance(task.form, RepeatedForm)
     repeats = _with_repeats(names[0], names) if repeated else []
     return {name: names[0] if name in repeats else name for name in names}
 

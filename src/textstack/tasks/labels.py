@@ -64,11 +64,15 @@ def is_listed(series: pl.Series) -> bool:
     return series.dtype in (pl.List, pl.Array)
 
 
+def as_lists(series: pl.Series) -> pl.Series:
+    return series.alias("").arr.to_list() if series.dtype == pl.Array else series.alias("")
+
+
 def single_labels(series: pl.Series, separator: str | None) -> tuple[pl.Series, np.ndarray]:
     """Every single label as a string, and the row that it is in."""
     rows = np.arange(len(series))
     if is_listed(series):
-        lists = series.alias("").arr.to_list() if series.dtype == pl.Array else series.alias("")
+        lists = as_lists(series)
     elif separator is not None:
         lists = as_text(series).str.split(separator)
     else:

@@ -50,7 +50,7 @@ def _is_scores(value: Any) -> bool:
 
 
 def _value(cell: str) -> Any:
-    """A list or a dict, or for one bare word in brackets, that word."""
+    """A list or a dict, or a string if the brackets hold neither."""
     if cell == "set()":
         return []
     if len(cell) > _LONGEST_CELL:
@@ -69,4 +69,5 @@ def _value(cell: str) -> Any:
         return (
             list(value) if isinstance(value, tuple) else value if isinstance(value, list | dict) else inside
         )
-    return [item.strip() for item in inside.split(",")] if "," in inside else inside
+    bare_list = "," in inside and cell[-1] not in inside
+    return [item.strip() for item in inside.split(",")] if bare_list else inside
