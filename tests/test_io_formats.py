@@ -281,6 +281,10 @@ def test_qualtrics_headers(read, save, headers, expect):
     assert "header rows skipped" in read.reporter.log[0]
 
 
+def test_an_empty_row_among_the_headers(read):
+    assert read(delimited([*QUALTRICS[:2], (" ",), QUALTRICS[2], *ANSWERS])).rows() == ANSWERS
+
+
 def test_surveymonkey_headers(read):
     rows = [
         ("Respondent ID", "Why?", "Which?", ""),

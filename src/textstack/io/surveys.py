@@ -11,15 +11,16 @@ _ANSWER_KINDS = ("Response", "Open-Ended Response")
 
 def further_headers(rows: Sequence[Row]) -> int:
     """How many rows under `rows[0]`, the column names, are headers too. Only a tool's own marks count."""
-    for number, row in enumerate(rows[1:3], 1):
+    below = [(number, row) for number, row in enumerate(rows) if "".join(filter(None, row)).strip()][1:3]
+    for number, row in below:
         marked = [bool(_IMPORT_ID.match(cell)) for cell in row if cell]
         # Columns that were added after the export may have something else there.
         if sum(marked) * 2 > len(marked):
             return number
-    if len(rows) < 2:
-        return 0
     # A Qualtrics workbook has the questions, but no row of import ids.
-    return int(bool(_QUALTRICS_TITLES.intersection(zip(*rows[:2], strict=False))) or is_surveymonkey(rows))
+    if below and _QUALTRICS_TITLES.intersection(zip(rows[0], below[0][1], strict=False)):
+        return below[0][0]
+    return int(is_surveymonkey(rows))
 
 
 def is_surveymonkey(rows: Sequence[Row]) -> bool:
