@@ -26,6 +26,10 @@ _TRIALS_IN_BEST = 12
 """For tuning the combiner. More search further, at up to three fits each for every split."""
 _LONGER_CHARS = {"name": "chars-nb", "longest": 6}
 """Longer character n-grams see more context, and cost time and memory that `fast` does not spend."""
+_LONG_TEXT = 1000
+"""Characters a row. Texts this long have most short n-grams in common."""
+_CHARS_OF_LONG_TEXTS = {"name": "chars-idf", "longest": 6, "c": 2.0}
+"""Unit length leaves each n-gram of a long text a small value, so many classes need a high C."""
 _SMALL_TREES = {"name": "trees", "grams": 600, "leaves": 12, "rounds": 80, "learning_rate": 0.15}
 """Without a pair to compare, the trees give up some depth and some n-grams for speed."""
 _SMALL_FOREST = {"name": "extra-trees", "longest": 2, "min_rows": 3, "n_estimators": 40}
@@ -97,6 +101,9 @@ def preset_members(options: Options, features: Features, task: Task) -> list[Any
     names: list[Any] = linear_members(layout, task)
     if options.preset != "fast":
         names = [dict(_LONGER_CHARS) if name == "chars-nb" else name for name in names]
+        many_classes = task.one_class_a_row and task.width > _FEW_CLASSES
+        if many_classes and features.characters >= _LONG_TEXT * len(features):
+            names = [dict(_CHARS_OF_LONG_TEXTS) if name == "chars-idf" else name for name in names]
         if layout.texts and task.width <= _MANY_CLASSES:
             names.append("words-presence")
         names += _column_members(layout, task)
