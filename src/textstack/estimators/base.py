@@ -59,6 +59,7 @@ class TextEstimator(BaseEstimator):
         given = arguments.training_frame(X)
         names = arguments.label_names(given, y)
         frame, label = arguments.split_label(given, y)
+        features = frame.columns if names else given.columns
         if options.label_separator is None:
             label = arguments.with_pandas_order(label, X, y)
         options = replace(options, label=tuple(names) or (label.name,))
@@ -69,11 +70,11 @@ class TextEstimator(BaseEstimator):
             dataset = make_dataset(frame, label, options, reporter, classes_only=True)
             run = train(dataset, options, reporter, workers, deadline)
         warn_of_findings(run, None, reporter)
-        self._keep_results(run, label)
-        self._keep_features(X, [name for name in given.columns if name not in names])
+        self._keep_results(run)
+        self._keep_features(X, features)
         return self
 
-    def _keep_results(self, run: Run, label: pl.Series) -> None:
+    def _keep_results(self, run: Run) -> None:
         facts = run.model.facts
         self.run_ = run
         self.model_ = run.model

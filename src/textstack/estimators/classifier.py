@@ -70,10 +70,9 @@ class TextClassifier(ClassifierMixin, TextEstimator):
             )
         return options
 
-    def _keep_results(self, run: Run, label: pl.Series) -> None:
-        super()._keep_results(run, label)
+    def _keep_results(self, run: Run) -> None:
+        super()._keep_results(run)
         self.classes_ = run.model.classes_
-        self._indicators = isinstance(getattr(label.dtype, "inner", None), pl.Enum)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """`[rows, classes]`, in the order of `classes_`."""
@@ -81,10 +80,7 @@ class TextClassifier(ClassifierMixin, TextEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         """Labels by the tuned rule, in the form of `y`: a 0/1 matrix, lists or joined text if it was."""
-        model, frame = self._fitted(), self._frame(X)
-        if self._indicators:
-            return model.answer_table(frame).predicted.astype(np.int64)
-        return model.predict(frame)
+        return self._fitted().predict(self._frame(X))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy, as for every scikit-learn classifier. `evaluate` gives the other metrics."""
