@@ -162,3 +162,46 @@ def test_python_gives_the_commands_warnings(command):
     )
     assert any("misspelling" in warning for warning in summary["warnings"])
     assert TextClassifier(preset="fast").fit(table, "label").warnings_ == summary["warnings"]
+
+
+def with_shared_thanks(table):
+    """Every customer also wrote one of a few texts, which chain them all together."""
+    thanks = pl.Series(babble(np.random.default_rng(9), 12) * 8).head(90)
+    return table.with_columns(
+        table["text"]
+        .scatter(np.arange(90) * 5, thanks)
+        .scatter(np.arange(90) * 5 + 1, thanks.gather(np.arange(90) // 8))
+    )
+
+
+def test_texts_that_chain_the_groups_do_not_collapse_the_folds():
+    table = with_shared_thanks(regulars(0, 0.75))
+    fitted = TextClassifier(preset="fast", group="buyer").fit(table, "label")
+    oof = fitted.out_of_fold().with_columns(table["buyer"])
+    assert oof["fold"].value_counts()["count"].to_list() == [90] * 5
+    assert oof.group_by("buyer").agg(pl.col("fold").n_unique())["fold"].max() == 1
+    assert fitted.model_.facts["unseen_value_scores"] == {}
+
+
+@pytest.mark.parametrize("options", [{"order_by": "day"}, {"group": "day"}, {"fold_column": "part"}])
+def test_customers_are_noticed_under_any_other_splits(options):
+    rows = np.random.default_rng(0).permutation(450)
+    table = regulars(1, 0.75).with_columns(day=rows // 3, part=rows % 4)
+    fitted = TextClassifier(preset="fast", metric="accuracy", ignore=["day", "part"], **options).fit(
+        table, "label"
+    )
+    assert fitted.model_.facts["unseen_value_scores"]["buyer"] < 0.6
+
+
+def test_a_score_is_not_called_one_on_unseen_texts_if_common_texts_are_in_it():
+    table = next(alerts(0, stamped=False))
+    table = pl.concat([table, *[table.head(1)] * 100])
+    assert (
+        TextClassifier(preset="fast").fit(table, "label").run_.scores.scope
+        == " on very common or unseen texts"
+    )
+
+
+def test_there_is_no_score_if_most_classes_have_one_row():
+    texts = babble(np.random.default_rng(0), 11)
+    assert TextClassifier(preset="fast").fit(texts, [*"abcdefghij", "a"]).cv_score_ is None

@@ -5,6 +5,7 @@ Plain folds score rows of customers that training has met. On new customers the 
 
 import re
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -15,7 +16,8 @@ from textstack.tasks.metrics import higher_is_better
 from textstack.training.dataset import Dataset
 from textstack.training.recipe import Recipe
 from textstack.training.scores import Scores, validated
-from textstack.validation.folds import k_fold, merge_groups
+from textstack.validation.folds import k_fold
+from textstack.validation.grouped import grouped_splits
 
 _FEWEST_VALUES = 15
 """A column with fewer values, such as a channel or a region, will have the same ones in new rows."""
@@ -26,7 +28,7 @@ _LEAST_DEVIATIONS = 4
 _NOTABLE = 0.02
 """A smaller difference between two scores is not worth a second run, or a warning."""
 _MOST_COLUMNS = 2
-"""Each costs a run of the light members."""
+"""Each costs two runs of the light members."""
 _FOLDS = 5
 _PERSON = re.compile(
     r"customer|client|author|user|sender|account|patient|student|speaker|reviewer|writer|respondent|member|"
@@ -35,26 +37,46 @@ _PERSON = re.compile(
 )
 
 
-def score_unseen_values(job: Job, dataset: Dataset, recipe: Recipe, scores: Scores) -> dict[str, float]:
-    """Warn of each such column on whose unseen values the score is notably worse, and return those scores."""
-    light = {name: member for name, member in recipe.members.items() if member.light}
-    score = scores.final.value
-    if score is None or not light:
+def score_unseen_values(
+    job: Job, dataset: Dataset, recipe: Recipe | None, scores: Scores, repeats: np.ndarray | None
+) -> dict[str, float]:
+    """Warn of each such column on whose unseen values the score is notably worse, and return those scores.
+
+    Without a recipe that can be fitted again, the warning has no figure.
+    """
+    score, found = scores.final.value, {}
+    if score is None:
         return {}
-    probe = Recipe(light, {name: each for name, each in recipe.combiners.items() if each.light}, False)
-    found = {}
-    for name, groups in _suspects(job, dataset, scores):
-        cv = k_fold(job.task.strata(job.labels), groups, _FOLDS, job.seed)
-        _, stack = probe.fit(replace(job, cv=cv, reporter=Reporter()))
-        unseen = validated(job, stack, stack.final).score()
-        if unseen is not None and _gain(job.metric, score, unseen) >= _NOTABLE:
-            found[name] = unseen
-            job.reporter.warn(
-                f'Rows with the same "{name}" tend to share a label. For one that training has not seen, '
-                f"{job.metric} is {unseen:.3f}, not {score:.3f}. If new rows will have new ones, train with "
-                f'--group "{name}".'
+    repeats = np.arange(len(job.labels)) if repeats is None else repeats
+    for name, codes in _suspects(job, dataset, scores):
+        cost = None if recipe is None else _cost_of_grouping(job, recipe.light(), repeats, codes)
+        if cost is None:
+            finding = "For one that training has not seen, the score may be far lower."
+        elif _gain(job.metric, *cost) >= _NOTABLE:
+            plain, found[name] = cost
+            finding = (
+                f"For one that training has not seen, {job.metric} is {found[name]:.3f}, not {plain:.3f}."
             )
+        else:
+            continue
+        job.reporter.warn(
+            f'Rows with the same "{name}" tend to share a label. {finding} If new rows will have new ones, '
+            f'train with --group "{name}".'
+        )
     return found
+
+
+def _cost_of_grouping(
+    job: Job, recipe: Recipe, repeats: np.ndarray, codes: np.ndarray
+) -> tuple[float, float] | None:
+    """The score of the same members on plain folds, and on folds that keep each value whole."""
+    split_by = partial(k_fold, job.task.strata(job.labels), folds=_FOLDS, seed=job.seed)
+    found = []
+    for cv in (split_by(repeats), grouped_splits(split_by, repeats, codes)) if recipe.members else ():
+        _, stack = recipe.fit(replace(job, cv=cv, reporter=Reporter()))
+        if (score := validated(job, stack, stack.final).score()) is not None:
+            found.append(score)
+    return (found[0], found[1]) if len(found) == 2 else None
 
 
 def _gain(metric: str, score: float, other: float) -> float:
@@ -62,7 +84,7 @@ def _gain(metric: str, score: float, other: float) -> float:
 
 
 def _suspects(job: Job, dataset: Dataset, scores: Scores) -> list[tuple[str, np.ndarray]]:
-    """Each column to try, with the groups that keep both its values and repeated texts together."""
+    """Each column to try, with each row's value as a number. The one that the splits keep whole is none."""
     layout, final = dataset.layout, scores.final.value
     text_only = scores.by_outcome.get(layout.texts)
     columns_matter = final is not None and (
@@ -77,14 +99,12 @@ def _suspects(job: Job, dataset: Dataset, scores: Scores) -> list[tuple[str, np.
         names, codes = value_codes(dataset.column(column.name))
         if len(names) < _FEWEST_VALUES or (agreement := _agreement(job, codes)) < _LEAST_AGREEMENT:
             continue
-        groups = merge_groups(job.cv.groups, codes)
-        if len(np.unique(groups)) >= _FOLDS:
-            found.append((agreement, column.name, groups))
-    return [(name, groups) for _, name, groups in sorted(found, key=lambda each: -each[0])[:_MOST_COLUMNS]]
+        found.append((agreement, column.name, codes))
+    return [(name, codes) for _, name, codes in sorted(found, key=lambda each: -each[0])[:_MOST_COLUMNS]]
 
 
 def _agreement(job: Job, codes: np.ndarray) -> float:
-    """Kappa over pairs of rows with one value and different texts. 0 if chance could explain it."""
+    """Kappa over pairs of rows with one value that the splits may part. 0 if chance could explain it."""
     order = np.random.default_rng(job.seed).permutation(len(codes))
     order = order[np.argsort(codes[order], kind="stable")]
     first, second = order[:-1], order[1:]

@@ -34,6 +34,14 @@ class Recipe:
         fitted = Runner(job, self.members).run()
         return fitted, self.stack(job, fitted)
 
+    def light(self) -> "Recipe":
+        """Only what is quick to fit."""
+        members, combiners = (
+            {name: each for name, each in part.items() if each.light}
+            for part in (self.members, self.combiners)
+        )
+        return Recipe(members, combiners, forced=False)
+
     def _fallback_members(self, job: Job, names: list[str]) -> dict[Columns, list[str]]:
         """For all the texts, and then for the main ones: the members that read nothing else."""
         layout, found = job.features.layout, {}

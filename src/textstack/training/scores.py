@@ -28,6 +28,15 @@ class Scores:
     """The stack's score on texts that its train rows had, where such repeats are common."""
     unseen_values: dict[str, float]
     """For each column of customers or the like that carries the label: the score on values not trained on."""
+    common_texts: bool
+    """Whether some texts are so common that they count in the main score although they were trained on."""
+
+    @property
+    def scope(self) -> str:
+        """The words that tell the main score from the one on recurring texts, if there is one."""
+        if self.recurring is None:
+            return ""
+        return " on very common or unseen texts" if self.common_texts else " on unseen texts"
 
     @property
     def final(self) -> Score:
@@ -51,7 +60,7 @@ def validated(job: Job, stack: Stack, outcome: Outcome) -> Validated:
     )
 
 
-def score_stack(job: Job, stack: Stack) -> tuple[Stack, Scores]:
+def score_stack(job: Job, stack: Stack, common_texts: bool) -> tuple[Stack, Scores]:
     """The stack's entries of unseen texts, which are what `oof.csv` and the report show, and the scores."""
     recurring = None
     if stack.recurring.any():
@@ -61,8 +70,8 @@ def score_stack(job: Job, stack: Stack) -> tuple[Stack, Scores]:
 
     def score(outcome: Outcome) -> Score:
         oof = validated(job, stack, outcome)
-        # If no split trained on the class of any row that it validated, a score of 0 would say nothing.
-        value = oof.score() if stack.fair.any() else None
+        # If most rows' classes were never trained on, a score near 0 would say nothing of the saved model.
+        value = oof.score() if stack.fair.mean() >= 0.5 else None
         if value is None:
             return Score(None, None)
         parts = [part for part in map(oof.score, folds) if part is not None]
@@ -74,14 +83,16 @@ def score_stack(job: Job, stack: Stack) -> tuple[Stack, Scores]:
     value, judged = found[stack.final].value, None
     if value is not None:
         judged = verdict(validated(job, stack, stack.final), value, job.cv.groups[stack.rows], job.seed)
-    return stack, Scores({key: found[outcome] for key, outcome in outcomes.items()}, judged, recurring, {})
+    return stack, Scores(
+        {key: found[outcome] for key, outcome in outcomes.items()}, judged, recurring, {}, common_texts
+    )
 
 
 def warn_of_scores(job: Job, scores: Scores) -> None:
     metric, verdict = job.metric, scores.verdict
     if verdict is not None and verdict.finding == "better":
         return
-    where = "" if scores.recurring is None else " on unseen texts"
+    where = scores.scope
     if verdict is None:
         finding = f"The model has no score{where}: the validation rows leave its {metric} undefined."
         advice = "Give each class several rows with different texts."

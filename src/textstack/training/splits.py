@@ -1,6 +1,7 @@
 """The validation that the options ask for."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from textstack.schema.values import value_codes
 from textstack.training.dataset import Dataset
 from textstack.validation import folds
 from textstack.validation.coverage import Coverage, find_coverage
+from textstack.validation.grouped import grouped_splits
 from textstack.validation.repeats import Repeats, find_repeats
 from textstack.validation.splits import CrossValidation
 
@@ -34,13 +36,29 @@ class Splitting:
     """Of each split that has validation rows."""
     repeats: np.ndarray | None
     """A number for each row, shared by rows that repeat each other. None if the user's folds ignore that."""
+    common_texts: bool
+    """Whether some texts are so common that they are in every fold."""
 
 
 def make_splits(dataset: Dataset, features: Features, options: Options, reporter: Reporter) -> Splitting:
     repeats = find_repeats(features)
     _describe_repeats(repeats, options, reporter)
-    cv, names = _splits(dataset, _groups(dataset, repeats.groups, options, reporter), options, reporter)
-    return Splitting(cv, names, None if options.fold_column else repeats.groups)
+    if options.fold_column:
+        names, codes = value_codes(dataset.column(options.fold_column), never="-1")
+        reporter.note(f'Validation: the {len(names)} folds in "{options.fold_column}".')
+        return Splitting(folds.given_folds(codes, repeats.groups), names, None, False)
+    split_by = partial(_splits, dataset, options, reporter)
+    if options.group:
+        cv = grouped_splits(split_by, repeats.groups, value_codes(dataset.column(options.group))[1])
+        largest = np.bincount(cv.groups).max() / len(cv.groups)
+        if largest > _DOMINANT_GROUP:
+            reporter.warn(
+                f'One "{options.group}" has {largest:.0%} of the rows, so the score is mostly its own.'
+            )
+    else:
+        cv = split_by(repeats.groups)
+    names = [str(fold) for fold in range(_scored_splits(cv))]
+    return Splitting(cv, names, repeats.groups, repeats.everywhere > 0)
 
 
 def _describe_repeats(repeats: Repeats, options: Options, reporter: Reporter) -> None:
@@ -57,16 +75,6 @@ def _describe_repeats(repeats: Repeats, options: Options, reporter: Reporter) ->
             f"{repeats.everywhere:,} rows repeat a text that fills over a tenth of the table. Such texts are "
             "in every fold. The score holds only if new rows have them as often."
         )
-
-
-def _groups(dataset: Dataset, repeats: np.ndarray, options: Options, reporter: Reporter) -> np.ndarray:
-    if not options.group:
-        return repeats
-    groups = folds.merge_groups(repeats, value_codes(dataset.column(options.group))[1])
-    largest = np.bincount(groups).max() / len(groups)
-    if largest > _DOMINANT_GROUP:
-        reporter.warn(f"One group, with the groups that share texts with it, has {largest:.0%} of the rows.")
-    return groups
 
 
 def check_coverage(job: Job, options: Options) -> Coverage | None:
@@ -91,13 +99,7 @@ def check_coverage(job: Job, options: Options) -> Coverage | None:
     return coverage
 
 
-def _splits(
-    dataset: Dataset, groups: np.ndarray, options: Options, reporter: Reporter
-) -> tuple[CrossValidation, list[str]]:
-    if options.fold_column:
-        names, codes = value_codes(dataset.column(options.fold_column), never="-1")
-        reporter.note(f'Validation: the {len(names)} folds in "{options.fold_column}".')
-        return folds.given_folds(codes, groups), names
+def _splits(dataset: Dataset, options: Options, reporter: Reporter, groups: np.ndarray) -> CrossValidation:
     strata = dataset.task.strata(dataset.labels)
     if options.order_by:
         times = sort_key(dataset.column(options.order_by), reporter)
@@ -117,7 +119,7 @@ def _splits(
         if options.group:
             scheme += f', grouped by "{options.group}"'
     reporter.note(f"Validation: {scheme}.")
-    return cv, [str(fold) for fold in range(_scored_splits(cv))]
+    return cv
 
 
 def _scored_splits(cv: CrossValidation) -> int:

@@ -92,10 +92,10 @@ def train(
             reporter.note("The signal is weak for so few rows, so the score comes from nested folds.")
             stack = nested(job, recipe, stack, repeats)
         profile = learn_profile(job.features)
-        stack, scores = score_stack(job, with_fallbacks(stack, profile, job.features))
+        stack, scores = score_stack(job, with_fallbacks(stack, profile, job.features), splitting.common_texts)
         warn_of_scores(job, scores)
-        if can_refit and not (options.group or options.fold_column or options.order_by):
-            scores = replace(scores, unseen_values=score_unseen_values(job, dataset, recipe, scores))
+        unseen_values = score_unseen_values(job, dataset, recipe if can_refit else None, scores, repeats)
+        scores = replace(scores, unseen_values=unseen_values)
     checkpoints.discard()
     facts = run_facts(options, job, fitted, runner.seconds, stack, scores)
     model = assemble(job, dataset.schema, fitted, stack, scores, profile, facts)

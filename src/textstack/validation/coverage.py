@@ -53,5 +53,4 @@ def find_coverage(task: Task, labels: np.ndarray, cv: CrossValidation) -> Covera
 
 def shipping_every_class(cv: CrossValidation, coverage: Coverage | None) -> CrossValidation:
     """With a final fit on all rows if splits miss a class: one that never saw it would vote against it."""
-    has_final_fit = any(not len(split.validation_rows) for split in cv.splits)
-    return cv if coverage is None or has_final_fit else cv.refitted()
+    return cv if coverage is None else cv.refitted()

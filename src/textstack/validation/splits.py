@@ -67,7 +67,9 @@ class CrossValidation:
         return np.concatenate(split_values).take(self._order, axis=0)
 
     def refitted(self) -> "CrossValidation":
-        """With one more split, on all rows, which ships in place of the others' mean."""
+        """With a last split on all rows, which ships in place of the mean of the others."""
+        if any(not len(split.validation_rows) for split in self.splits):
+            return self
         whole = Split(np.arange(len(self.groups)), np.empty(0, np.int64))
         return CrossValidation((*(replace(split, ships=False) for split in self.splits), whole), self.groups)
 
