@@ -78,6 +78,14 @@ def test_a_column_that_training_often_lacked_is_simply_empty():
     assert said(model.predict, new)[0].startswith('50 of 50 rows have no "coupon", against 3')
 
 
+def test_an_empty_cell_that_leaned_to_a_class_does_not_decide_new_rows():
+    table, new = tickets(800, 0), tickets(300, 3)
+    emptied = (table["label"] == "red").to_numpy() & (np.random.default_rng(0).random(800) < 0.3)
+    table = table.with_columns(shop=pl.when(~emptied).then("shop"))
+    model = TextClassifier(preset="fast", text=["text", "subject"], category=["shop"]).fit(table, "label")
+    assert list(model.predict(new.with_columns(shop=pl.lit("")))) == list(model.predict(new.drop("shop")))
+
+
 def test_an_export_and_a_bare_list_of_texts_use_the_fallback(tmp_path):
     model, new = trained().model_, tickets(30, 4)
     compact(model).save(tmp_path / "small")

@@ -376,7 +376,10 @@ def ending_with(*last):
     return dataset(frame.drop("y"), frame["y"])
 
 
-@pytest.mark.parametrize("total", [(None, "19", "Total"), ("Total", "19", "10"), ("Total", None, "0.5")])
+@pytest.mark.parametrize(
+    "total",
+    [(None, "19", "Total"), (None, None, "Total: 600"), ("Total", "19", "10"), ("Total", None, "0.5")],
+)
 def test_a_row_of_totals_is_no_class(total):
     found, warnings = ending_with(total)
     assert (found.task.classes, found.frame.height) == (("0", "1"), 20)

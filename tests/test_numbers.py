@@ -118,9 +118,6 @@ def test_a_model_saved_again_predicts_the_same(train, tmp_path):
     assert again.evaluate(new)["score"] < new["price"].std() / 2
 
 
-@pytest.mark.xfail(
-    reason="The way back from ranks ends at the outlier, so the top predictions run towards it."
-)
 def test_an_outlier_does_not_sway_a_model_for_mae(train):
     table, new = lamps(), lamps(300, seed=1)
     clean = train(table, "--metric", "mae").evaluate(new)["score"]

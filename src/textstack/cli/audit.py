@@ -16,7 +16,7 @@ _LABEL_WIDTH, _CONFLICT_WIDTH, _TEXT_WIDTH = 30, 40, 60
 
 
 def audit(
-    data: Annotated[str, typer.Argument(metavar="DATA", help="CSV, TSV, Excel, Parquet or JSON Lines.")],
+    data: Annotated[str, typer.Argument(metavar="DATA", help="A table, in any format that train reads.")],
     label: shared.Label = None,
     test: Annotated[str | None, option("FILE", "Also look for overlap with this table, and drift.")] = None,
     out: Annotated[

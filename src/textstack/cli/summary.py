@@ -34,7 +34,7 @@ def score_summary(run: Run) -> str:
 
 def _closing_lines(run: Run) -> Iterator[str]:
     model, scores, verdict = run.model, run.scores, run.scores.verdict
-    where = "" if scores.recurring is None else " on unseen texts"
+    where = scores.scope
     if verdict is None:
         yield f"Cross-validated {model.metric}{where}: undefined"
     else:

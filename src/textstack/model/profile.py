@@ -12,6 +12,10 @@ from textstack.schema.values import FEW_ROWS
 
 NEARLY_ALWAYS = 0.95
 """In a column that is filled this often, training has too few empty cells to learn what one means."""
+_MOSTLY = 0.7
+"""In a column that is filled this often, an empty cell may only mean that the value is not known yet."""
+_LEAN, _STANDARD_ERRORS = 0.1, 4
+"""Empty rows lean to a class if its share among them is this far from its usual one, and beyond chance."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +26,8 @@ class Profile(Stored):
     """The sorted hashes of each category column's values."""
     rare: dict[str, float]
     """For each of those: the share of the rows whose value no other row had. New rows are as often new."""
+    leaning: tuple[str, ...]
+    """Mostly filled columns whose empty rows lean to a class. New rows without them would all be given it."""
 
     def check(self) -> None:
         require(self.categories.keys() == self.rare.keys(), "a share of rare values for each category")
@@ -33,16 +39,26 @@ class Profile(Stored):
         require(self.categories.keys() <= set(layout.categories), "only categories among the known values")
 
     def expects(self, column: str) -> bool:
-        return self.filled.get(column, 0) >= NEARLY_ALWAYS
+        return self.filled.get(column, 0) >= NEARLY_ALWAYS or column in self.leaning
 
 
-def learn_profile(features: Features) -> Profile:
+def learn_profile(features: Features, truth: np.ndarray) -> Profile:
     layout, categories, rare = features.layout, {}, {}
     for name in layout.categories:
         categories[name], counts = np.unique(features.get(category_hashes, name), return_counts=True)
         rare[name] = float((counts == 1).sum() / len(features))
-    filled = {name: 1 - float(is_empty(features.frame.get_column(name)).mean()) for name in layout.columns}
-    return Profile(filled, categories, rare)
+    empty = {name: is_empty(features.frame.get_column(name)) for name in layout.columns}
+    filled = {name: 1 - float(rows.mean()) for name, rows in empty.items()}
+    leaning = [
+        name for name in filled if _MOSTLY <= filled[name] < NEARLY_ALWAYS and _leans(truth, empty[name])
+    ]
+    return Profile(filled, categories, rare, tuple(leaning))
+
+
+def _leans(truth: np.ndarray, rows: np.ndarray) -> bool:
+    gaps = np.abs(truth[rows].mean(axis=0) - truth.mean(axis=0))
+    chance = _STANDARD_ERRORS * truth.std(axis=0) / np.sqrt(rows.sum())
+    return bool((gaps >= np.maximum(_LEAN, chance)).any())
 
 
 def is_empty(column: pl.Series) -> np.ndarray:

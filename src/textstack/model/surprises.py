@@ -79,7 +79,10 @@ class Surprises:
             usual = 1 - profile.filled.get(name, 0)
             only_without_text = name in layout.texts and rows == self.without_text
             if name not in covered and not only_without_text and self._exceeds(rows, usual):
-                found.append(f'{self._share(rows)} no "{name}", against {usual:.0%} in training.')
+                message = f'{self._share(rows)} no "{name}", against {usual:.0%} in training.'
+                if rows == self.rows and any(name not in each.columns for each in fallbacks):
+                    message += " If it is not known yet, leave the column out."
+                found.append(message)
         for name, rows in self.unseen.items():
             if self._exceeds(rows, profile.rare[name]):
                 found.append(f'{self._share(rows)} a "{name}" that training never saw. Check its spelling.')

@@ -24,4 +24,7 @@ def total_rows(frame: pl.DataFrame) -> list[int]:
 
 def _is_total(cells: tuple[str | None, ...]) -> bool:
     words = [cell for cell in cells if cell and not is_missing(cell) and number(cell) is None]
-    return len(words) == 1 and words[0].strip(" :：").casefold() in _WORDS
+    if len(words) != 1:
+        return False
+    word, _, amount = words[0].replace("：", ":").partition(":")
+    return word.strip().casefold() in _WORDS and (not amount.strip() or number(amount.strip()) is not None)

@@ -56,7 +56,10 @@ class Regression(Task):
     def of(cls, label: str, values: np.ndarray, decimal: str, metric: str | None) -> "Regression":
         """For MAE and Spearman, members learn the labels' ranks, which no outlier can sway."""
         if metric in ("mae", "spearman"):
-            ordered = np.sort(values)
+            # An outlier as the last knot would draw the most extreme predictions towards it.
+            tail = 0.5 / (_KNOTS - 1)
+            low, high = np.quantile(values, [tail, 1 - tail], method="nearest")
+            ordered = np.sort(values.clip(low, high) if low < high else values)
             knots, places = np.unique(
                 ordered[np.linspace(0, len(values) - 1, _KNOTS).astype(int)], return_index=True
             )

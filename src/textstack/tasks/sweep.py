@@ -29,6 +29,7 @@ class Sweep(Stored):
         require(len(self.thresholds), "a threshold")
         for counts in (self.true_positives, self.predicted):
             require_array("counts", counts, np.number, len(self.names), len(self.thresholds))
+        require(self.true_positives.dtype == self.predicted.dtype, "counts of one type")
 
     @classmethod
     def of(

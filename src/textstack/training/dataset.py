@@ -9,7 +9,7 @@ from textstack.base.errors import TextstackError, listed
 from textstack.base.options import Options
 from textstack.base.progress import Reporter
 from textstack.base.workers import Workers
-from textstack.features.sparse.pairs import choose_pairs
+from textstack.features.sparse.pairs import choose_pairs, keeps_order
 from textstack.features.store import Features, Layout
 from textstack.leaks.columns import Leak, find_leaks
 from textstack.schema.columns import Schema
@@ -140,7 +140,7 @@ def describe(dataset: Dataset, options: Options, reporter: Reporter) -> None:
         left_out = dataset.frame.height - len(dataset.rows) - len(dataset.unlabelled)
         reporter.note(describe_weights(dataset.weights, left_out))
     for pair in dataset.layout.pairs:
-        order = ", in either order" if pair.symmetric else ""
+        order = "" if keeps_order(pair) else ", in either order"
         reporter.note(f'"{pair.first}" and "{pair.second}" are compared{order}.')
     if not dataset.layout.texts:
         reporter.warn("No column was taken as text. If one is, name it with --text.")

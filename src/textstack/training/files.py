@@ -110,7 +110,7 @@ def _check_inputs_stay(
         names.append(REPORT)
     if options.test:
         names += [PREDICTIONS, _MEMBERS_TEST, _MEMBERS_OUT_OF_FOLD]
-    if len(dataset.rows) < dataset.frame.height:
+    if len(dataset.unlabelled):
         names.append(UNLABELLED)
     for name in names:
         check_not_input(folder / name, "--out", *inputs)
@@ -213,9 +213,9 @@ def _predict_test(
 def _predict_unlabelled(
     run: Run, dataset: Dataset, draft: Path, reporter: Reporter, workers: Workers
 ) -> None:
-    if len(dataset.rows) == dataset.frame.height:
+    rows = dataset.unlabelled
+    if not len(rows):
         return
-    rows = np.setdiff1d(np.arange(dataset.frame.height), dataset.rows)
     of_classes = bool(run.model.classes)
     predictor = Predictor(run.model, Wanted(proba=of_classes, keep=True, confidence=of_classes))
     batch, _, surprises = predictor.batch(dataset.frame[rows], reporter, workers)

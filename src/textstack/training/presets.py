@@ -116,7 +116,7 @@ def preset_members(options: Options, features: Features, task: Task) -> list[Any
     if len(main) < len(layout.texts) and _reading_only(main) not in names:
         # A fallback needs it. Words cost a fifth of what characters do.
         names.append(_reading_only(main, "words-nb"))
-    if len(features) < _FEW_ROWS:
+    if len(features.repeated()) < _FEW_ROWS:
         names = [_with_rare_ngrams(name) for name in names]
     if layout.texts and (options.preset in ("deep", "best") or options.encoder):
         names.append("encoder")

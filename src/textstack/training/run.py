@@ -20,6 +20,7 @@ from textstack.model.predictions import probability_columns, table
 from textstack.stacking.outcomes import Stack
 from textstack.tasks.label_columns import label_headers, label_names
 from textstack.tasks.metrics import Counts
+from textstack.tasks.weights import weights_of
 from textstack.training.dataset import Dataset
 from textstack.training.scores import Scores
 
@@ -51,7 +52,7 @@ class Run:
 
     @cached_property
     def counts(self) -> Counts:
-        return self.model.task.counts(self.labels, self.stack.final.predicted)
+        return self.model.task.counts(self.labels, self.stack.final.predicted, self.stack.weights)
 
     def per_fold(self) -> list[dict[str, Any]]:
         """Each split's score, AUC, and precision, recall and F1 per class."""
@@ -59,15 +60,15 @@ class Run:
         found = []
         for fold in np.unique(self.stack.folds):
             entries = np.flatnonzero(self.stack.folds == fold)
-            labels = self.labels[entries]
+            labels, weights = self.labels[entries], weights_of(self.stack.weights, entries)
             probabilities, predicted = final.probabilities[entries], final.predicted[entries]
             scores = {
-                "score": task.score(self.model.metric, labels, probabilities, predicted),
-                "auc": task.score("auc", labels, probabilities, predicted)
+                "score": task.score(self.model.metric, labels, probabilities, predicted, weights),
+                "auc": task.score("auc", labels, probabilities, predicted, weights)
                 if "auc" in task.metrics
                 else np.nan,
             }
-            classes = task.counts(labels, predicted).table(task.classes)
+            classes = task.counts(labels, predicted, weights).table(task.classes)
             known = {name: value if np.isfinite(value) else None for name, value in scores.items()}
             found.append({"fold": self.fold_names[fold], "rows": len(entries), **known, "classes": classes})
         return found

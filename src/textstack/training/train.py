@@ -91,7 +91,7 @@ def train(
         if can_refit and needs_nesting(job, stack):
             reporter.note("The signal is weak for so few rows, so the score comes from nested folds.")
             stack = nested(job, recipe, stack, repeats)
-        profile = learn_profile(job.features)
+        profile = learn_profile(job.features, job.task.truth(job.labels))
         stack, scores = score_stack(job, with_fallbacks(stack, profile, job.features), splitting.common_texts)
         warn_of_scores(job, scores)
         unseen_values = score_unseen_values(job, dataset, recipe if can_refit else None, scores, repeats)

@@ -44,7 +44,7 @@ def _without_order(inputs: Fields) -> Fields:
 
 def _with_fallbacks(model: Fields) -> Fields:
     """Version 1 kept nothing of what the training table was like."""
-    profile = TYPES["profile"].load_class()(filled={}, categories={}, rare={})
+    profile = TYPES["profile"].load_class()(filled={}, categories={}, rare={}, leaning=())
     facts = {"cv_interval": None, "beats_guessing": None} | model["facts"]
     return model | {"facts": facts, "fallbacks": (), "profile": profile, "seen": None}
 
