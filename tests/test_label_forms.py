@@ -240,3 +240,8 @@ def test_a_regression_fills_a_submission_and_has_no_class_table(command):
     assert float(filled[1][1]) > 1 > float(filled[2][1])
     assert rows_of(Path("m/unlabelled.csv").read_text())[0] == ["row", "text", "size"]
     assert command("evaluate", "m", "train.csv").stdout.split()[0] == "metric"
+
+
+def test_a_number_with_a_unit_is_refused_by_its_cell():
+    with pytest.raises(TextstackError, match=r"'3 kg'.*no unit"):
+        learn_task(pl.Series("mass", ["3 kg", "4 kg", "9 kg"]), kind="regression")

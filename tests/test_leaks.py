@@ -404,3 +404,12 @@ def test_a_real_last_row_stays(last):
 def test_one_row_a_class_is_enough():
     texts = ["the parcel never came", "my password is wrong"]
     assert TextClassifier(preset="fast").fit(texts, ["a", "b"]).predict(texts).tolist() == ["a", "b"]
+
+
+def test_a_table_of_measurements_alone_keeps_them_all():
+    from sklearn.datasets import load_iris
+
+    from textstack import TextClassifier
+
+    X, y = load_iris(return_X_y=True, as_frame=True)
+    assert TextClassifier(preset="fast").fit(X, y).score(X, y) > 0.9

@@ -1,5 +1,6 @@
 """Pairs of texts whose order matters, and `--pair`."""
 
+import made_up
 import numpy as np
 import polars as pl
 import pytest
@@ -10,7 +11,8 @@ from textstack import TextClassifier
 from textstack.base.errors import TextstackError
 from textstack.features.pair_option import named_pairs
 from textstack.features.sparse.pairs import TwoWayPair
-from textstack.features.store import Layout, Pair
+from textstack.features.store import Features, Layout, Pair
+from textstack.validation.repeats import text_fingerprints
 
 # ruff: noqa: F811
 FILLER = [f"word{number}" for number in range(60)]
@@ -127,3 +129,19 @@ def test_the_option_is_read(asked, pairs):
 def test_a_wrong_option_is_explained(asked, message):
     with pytest.raises(TextstackError, match=message):
         named_pairs(asked, LAYOUT)
+
+
+def test_python_takes_a_pair_as_its_two_names():
+    fitted = TextClassifier(preset="fast", pair=[("second", "first", "ordered")]).fit(
+        made_up.pairs(60), "label"
+    )
+    (pair,) = fitted.model_.describe()["pairs"]
+    assert (pair["first"], pair["second"], pair["keeps_order"]) == ("second", "first", True)
+
+
+@pytest.mark.parametrize(("pair", "alike"), [(TwoWayPair("a", "b"), False), (Pair("a", "b", True), True)])
+def test_swapped_texts_are_a_copy_for_the_audit_only_if_the_order_is_hidden(pair, alike):
+    frame = pl.DataFrame({"a": ["one two", "three"], "b": ["three", "one two"]})
+    features = Features(frame, Layout(("a", "b"), pairs=(pair,)))
+    assert len(set(text_fingerprints(features))) == 1
+    assert (len(set(text_fingerprints(features, in_order=True))) == 1) == alike

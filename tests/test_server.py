@@ -410,3 +410,10 @@ def test_the_page_shows_a_number_and_its_interval(browse):
         expected = [*model.predict(table[:1]), *model.predict_interval(table[:1], 0.8)[0]]
         assert list(map(float, shown)) == pytest.approx(expected, rel=1e-4)
         assert "raises" in page.inner_text("#why")
+
+
+def test_a_nested_row_is_read_by_its_dotted_paths():
+    model = fit(made_up.reviews().rename({"text": "data.body.text"}))
+    nested, flat = batched(model, [{"data": {"body": {"text": "ruby"}}}], [{"data.body.text": "ruby"}])
+    assert nested == flat
+    assert flat["predictions"][0]["label"] == "red"

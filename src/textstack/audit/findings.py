@@ -92,7 +92,7 @@ def _copies(
     count = dataset.prepared.height
     frame = dataset.prepared if test is None else dataset.prepared.vstack(test)
     features = Features(frame, dataset.layout, workers)
-    fingerprints = text_fingerprints(features)
+    fingerprints = text_fingerprints(features, in_order=True)
     first, every = first_equal(fingerprints), np.arange(len(fingerprints))
     distinct = np.flatnonzero((first == every) & (fingerprints != 0))
     near, near_similarity = near_repeats(features, distinct, count)

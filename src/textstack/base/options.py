@@ -96,6 +96,8 @@ class Options:
     def of(cls, values: dict[str, Any]) -> "Options":
         """From a user's values, checked. None means the default."""
         given = {name: value for name, value in values.items() if value is not None}
+        if isinstance(given.get("pair"), list | tuple):
+            given["pair"] = [_spelt_pair(pair) for pair in given["pair"]]
         return cls(**checked(cls, given, "option"))
 
     def to_toml(self) -> str:
@@ -161,6 +163,13 @@ def _converted(hint: Any, value: Any, name: str) -> Any:
     if hint in expected:
         raise TextstackError(f'"{name}" takes {expected[hint]}, not {value!r}.')
     return value
+
+
+def _spelt_pair(pair: Any) -> Any:
+    """`("A", "B")` or `("A", "B", "ordered")` as the command spells it. Anything else is left as it is."""
+    if not isinstance(pair, list | tuple) or len(pair) < 2:
+        return pair
+    return ":".join([f"{pair[0]},{pair[1]}", *map(str, pair[2:])])
 
 
 def _key(name: str) -> str:

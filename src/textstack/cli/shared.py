@@ -16,7 +16,7 @@ def flag(name: str, help: str) -> Any:
 
 ModelFolder = Annotated[Path, typer.Argument(metavar="MODEL", help="The folder that `train` wrote.")]
 Data = Annotated[
-    str, typer.Argument(metavar="DATA", help="A table, a folder of Parquet files, or - for standard input.")
+    str, typer.Argument(metavar="DATA", help="A table, a folder of tables or texts, or - for standard input.")
 ]
 AsJson = Annotated[bool, flag("--json", "Print one JSON object on standard output.")]
 Label = Annotated[

@@ -13,8 +13,8 @@ from scipy.sparse import issparse
 from sklearn.exceptions import DataConversionWarning
 
 from textstack.base.errors import TextstackError
-from textstack.schema.frames import as_frame, as_labels, distinct_names, find_column, without
-from textstack.tasks.label_columns import take_label
+from textstack.schema.frames import as_frame, as_labels, distinct_names, without
+from textstack.tasks.label_columns import columns_named_by, take_label
 
 
 def input_frame(X: Any) -> pl.DataFrame:
@@ -56,24 +56,9 @@ def has_column_names(X: Any) -> bool:
     return hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns)
 
 
-def label_names(frame: pl.DataFrame, y: Any) -> list[str]:
-    """The columns of `frame` that `y` names. Empty if `y` is the labels themselves."""
-    names = [y] if isinstance(y, str) else y if _is_list_of_names(frame, y) else []
-    return [find_column(name, frame.columns) for name in names]
-
-
-def _is_list_of_names(frame: pl.DataFrame, y: Any) -> bool:
-    if not isinstance(y, list | tuple) or len(y) >= frame.width:
-        return False
-    if not all(isinstance(item, str) for item in y):
-        return False
-    # With one for each row they could be labels, but those would repeat or would not all be columns.
-    return len(y) != frame.height or len(set(y) & set(frame.columns)) == len(y)
-
-
 def split_label(frame: pl.DataFrame, y: Any) -> tuple[pl.DataFrame, pl.Series]:
     """The table without the columns that `y` names or repeats, and the label as one column."""
-    if names := label_names(frame, y):
+    if names := columns_named_by(y, frame):
         return take_label(frame, names)
     label = given_labels(y)
     if len(label) != frame.height:

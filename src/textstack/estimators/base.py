@@ -20,6 +20,7 @@ from textstack.estimators import arguments
 from textstack.model.model import Model
 from textstack.report import Report, render
 from textstack.schema.frames import as_labels
+from textstack.tasks.label_columns import columns_named_by
 from textstack.training.dataset import make_dataset
 from textstack.training.run import Run
 from textstack.training.train import train
@@ -57,7 +58,7 @@ class TextEstimator(BaseEstimator):
         options, reporter = self._options(), _reporter(self.verbose)
         deadline = Deadline.after(options.time_limit)
         given = arguments.training_frame(X)
-        names = arguments.label_names(given, y)
+        names = columns_named_by(y, given)
         frame, label = arguments.split_label(given, y)
         features = frame.columns if names else given.columns
         if options.label_separator is None:

@@ -14,6 +14,7 @@ from textstack.base.errors import TextstackError, unknown
 from textstack.base.progress import PythonWarnings, Reporter
 from textstack.base.stored import Stored, require, require_array
 from textstack.base.workers import Workers
+from textstack.features.sparse.pairs import keeps_order
 from textstack.features.store import Features, Layout
 from textstack.members.protocol import Scorer
 from textstack.model.answers import TUNED, Answers, Rule
@@ -26,7 +27,7 @@ from textstack.model.surprises import Surprises
 from textstack.schema.columns import FEATURE_ROLES, Schema
 from textstack.schema.frames import as_frame, as_labels
 from textstack.stacking.head import STACK, Head
-from textstack.tasks.label_columns import label_for, label_names, with_empty
+from textstack.tasks.label_columns import columns_named_by, label_for, label_names, with_empty
 from textstack.tasks.protocol import Decision, Task
 from textstack.tasks.sweep import Sweep, check_sweeps
 
@@ -138,14 +139,8 @@ class Model(Stored):
         An empty multi-label cell means what it did in training, unless `empty` is given.
         """
         frame = as_frame(X)
-        names = [] if y is None else [y] if isinstance(y, str) else y
-        # A list with an entry for each row holds labels, even if columns are named like them.
-        are_names = (
-            y is None
-            or isinstance(y, str)
-            or (isinstance(y, list) and 0 < len(y) != frame.height and all(str(name) in frame for name in y))
-        )
-        labels = label_for(self.task, frame, names) if are_names else as_labels(y)
+        names = columns_named_by(y, frame)
+        labels = label_for(self.task, frame, names) if names or y is None else as_labels(y)
         if len(labels) != frame.height:
             raise TextstackError(f"There are {frame.height:,} rows but {len(labels):,} labels.")
         return self.evaluate_table(frame, labels, member, Reporter(), empty=empty)
@@ -179,7 +174,7 @@ class Model(Stored):
             "kind": task.kind,
             "classes": self.classes,
             "columns": self.columns,
-            "pairs": [vars(pair) for pair in self.layout.pairs],
+            "pairs": [vars(pair) | {"keeps_order": keeps_order(pair)} for pair in self.layout.pairs],
             "metric": self.metric,
             "decision": self.heads[STACK].decision.describe(),
             "fallbacks": [fallback.describe() for fallback in self.fallbacks],

@@ -1,6 +1,7 @@
 """Objects within a table, as columns named by a dotted path."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import polars as pl
 
@@ -23,6 +24,17 @@ def with_parts(frame: pl.DataFrame) -> pl.DataFrame:
             if name == column.name or name not in frame.columns:
                 columns[name] = part
     return pl.DataFrame(columns)
+
+
+def flattened(row: dict[str, Any], levels: int = MOST_LEVELS) -> dict[str, Any]:
+    """The values of one row that are not objects, by their dotted paths."""
+    flat: dict[str, Any] = {}
+    for name, value in row.items():
+        if isinstance(value, dict) and levels > 0:
+            flat |= {f"{name}.{path}": part for path, part in flattened(value, levels - 1).items()}
+        else:
+            flat[name] = value
+    return flat
 
 
 def _parts(name: str, column: pl.Series, levels: int) -> Iterator[tuple[str, pl.Series]]:

@@ -16,6 +16,7 @@ from textstack.base.progress import Reporter
 from textstack.model.model import Model
 from textstack.schema import values
 from textstack.schema.frames import as_frame, find_column, loose
+from textstack.schema.nested import flattened
 
 BODY_BYTES = 10 * MEGABYTE
 _ROWS = 10_000
@@ -121,6 +122,8 @@ def _under_training_names(model: Model, names: tuple[str, ...], row: Any, number
     missing = [name for name in names if name not in row]
     if not missing:
         return row
+    row = flattened(row) | row
+    missing = [name for name in missing if name not in row]
     keys, found = {loose(key) for key in row}, {}
     for name in missing:
         if loose(name) in keys:

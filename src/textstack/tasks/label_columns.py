@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -24,6 +25,21 @@ def take_label(frame: pl.DataFrame, names: Sequence[str], where: str = "") -> tu
         if np.isinf(read_marks(columns)).any() and are_repeats(columns):
             names = repeats
     return without(frame, *names), _as_one(frame, names)
+
+
+def columns_named_by(y: Any, frame: pl.DataFrame) -> list[str]:
+    """The columns of `frame` that `y` names. Empty if `y` is the labels themselves."""
+    names = [y] if isinstance(y, str) else y if _is_list_of_names(frame, y) else []
+    return [find_column(name, frame.columns) for name in names]
+
+
+def _is_list_of_names(frame: pl.DataFrame, y: Any) -> bool:
+    if not isinstance(y, list | tuple) or len(y) >= frame.width:
+        return False
+    if not all(isinstance(item, str) for item in y):
+        return False
+    # With one for each row they could be labels, but those would repeat or would not all be columns.
+    return len(y) != frame.height or len(set(y) & set(frame.columns)) == len(y)
 
 
 def label_for(task: Task, frame: pl.DataFrame, names: Sequence[str] = (), where: str = "") -> pl.Series:

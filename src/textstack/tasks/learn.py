@@ -140,6 +140,9 @@ def _regression(series: pl.Series, metric: str | None) -> Regression:
 
 def _decimal_mark(series: pl.Series) -> str:
     """Settled as for any column of numbers, or refused."""
+    if all(number(cell) is None for cell in as_text(series).drop_nulls()):
+        # Encoding refuses it, and quotes a cell.
+        return "."
     return infer_schema(series.to_frame(), number=[series.name]).columns[0].decimal or "."
 
 

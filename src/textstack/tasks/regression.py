@@ -89,8 +89,8 @@ class Regression(Task):
         unread = as_text(column).filter(np.isnan(values)).drop_nulls().unique(maintain_order=True)
         if example := next((cell for cell in unread if not is_missing(cell)), None):
             raise TextstackError(
-                f'The label "{self.label}" is a number, but a cell holds {example[:40]!r}. Correct it, or '
-                "leave it empty."
+                f'The label "{self.label}" is a number, but a cell holds {example[:40]!r}. Write it as a '
+                "number with no unit, or leave it empty."
             )
         return Encoded(values, ~np.isnan(values), {})
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from textstack.features.sparse.pairs import keeps_order
 from textstack.features.store import Features
 from textstack.features.text import CODE, DENSE, SPACE, mix, texts
 from textstack.kernels.compile import kernel
@@ -29,10 +30,19 @@ _ALWAYS_GROUPED = 5
 """This many copies are a group even in a table so small that they fill over `_COMMON_SHARE` of it."""
 
 
-def text_fingerprints(features: Features, columns: tuple[str, ...] | None = None) -> np.ndarray:
-    """uint64 `[rows]`, equal where the normalised texts are equal, and 0 where all are empty."""
+def text_fingerprints(
+    features: Features, columns: tuple[str, ...] | None = None, in_order: bool = False
+) -> np.ndarray:
+    """uint64 `[rows]`, equal where the normalised texts are equal, and 0 where all are empty.
+
+    Two texts of one kind may stand in either order. With `in_order`, only if the model cannot see the order.
+    """
     fingerprints = np.zeros(len(features), np.uint64)
-    either_order = {pair.second: pair.first for pair in features.layout.pairs if pair.symmetric}
+    either_order = {
+        pair.second: pair.first
+        for pair in features.layout.pairs
+        if pair.symmetric and not (in_order and keeps_order(pair))
+    }
     for column in _content_columns(features) if columns is None else columns:
         text = features.get(texts, column)
         salt = features.layout.texts.index(either_order.get(column, column)) + 1
