@@ -1,5 +1,8 @@
 """Several tables are joined, and the later one's label wins."""
 
+import json
+
+import made_up
 import polars as pl
 import pytest
 
@@ -13,12 +16,13 @@ ONE, TWO, THREE = (f"this is what the {which} row has to say" for which in ("fir
 
 @pytest.fixture
 def join(tmp_path):
-    def join(*contents, label=("label",)):
+    def join(*contents, label=("label",), **options):
         paths = [tmp_path / str(number) for number in range(len(contents))]
         for path, content in zip(paths, contents, strict=True):
             path.write_text(content)
         join.reporter = Reporter()
-        frame, labels = read_labelled(Options(data=tuple(map(str, paths)), label=label), join.reporter)
+        join.options = Options(data=tuple(map(str, paths)), label=label, **options)
+        frame, labels, _ = read_labelled(join.options, join.reporter)
         join.frame = frame
         return list(zip(frame["text"], labels.to_list(), strict=True))
 
@@ -73,3 +77,34 @@ def test_an_empty_list_is_a_label(join):
 def test_a_file_with_other_names_is_refused(join):
     with pytest.raises(TextstackError, match="cannot be joined"):
         join(f"text,label\n{ONE},a\n{TWO},b\n", f"review,label\n{THREE},a\n")
+
+
+def test_the_same_ids_on_texts_under_another_name_are_refused(join):
+    def file(column, rows):
+        return made_up.reviews(rows, seed=rows).rename({"text": column}).write_csv()
+
+    with pytest.raises(TextstackError, match='none of the columns "text"'):
+        join(file("text", 60), file("body", 40))
+
+
+def test_a_correction_leaves_a_feature_that_is_named_like_the_label(join):
+    join(f"text,label_2,label\n{ONE},4,1.5\n{TWO},5,2.5\n", f"text,label\n{ONE},3.5\n")
+    assert join.frame["label_2"].to_list() == ["4", "5"]
+
+
+@pytest.mark.parametrize(("no", "expected"), [("0", {"a": "1", "b": "1"}), ("", {"a": "1", "b": None})])
+def test_an_empty_cell_of_a_correction_is_a_no_only_where_no_other_is_written(join, no, expected):
+    first = f"text,a,b\n{ONE},{no},1\n{TWO},1,{no}\n"
+    assert join(first, f"text,a,b\n{ONE},1,\n", label=("a", "b"))[0] == (ONE, expected)
+
+
+def test_weights_may_come_with_the_labels(join):
+    join(f"id,text\n1,{ONE}\n2,{TWO}\n", "id,label,w\n1,a,3\n2,b,4\n", weight="w")
+    assert join.frame["w"].to_list() == ["3", "4"]
+
+
+def test_a_file_without_labels_gives_no_rows_of_no_class(command):
+    made_up.tagged(100).write_csv("labelled.csv")
+    made_up.tagged(50, seed=1).drop("label").write_csv("new.csv")
+    options = "--label", "label", "--label-separator", "|", "--empty", "none", "--preset", "fast", "--json"
+    assert json.loads(command("train", "labelled.csv", "new.csv", *options).stdout)["rows"] == 100

@@ -59,11 +59,11 @@ class Findings:
 def audit(options: Options, reporter: Reporter, workers: Workers) -> Findings:
     """Of `options.data` and `options.test`. The out-of-fold predictions are those of the `fast` preset."""
     options = replace(options, preset="fast")
-    frame, label = read_labelled(options, reporter)
+    frame, label, unasked = read_labelled(options, reporter)
     test = None
     if options.test:
         test = lined_up(read_further(options.test, options, (), reporter), frame.columns)
-    dataset = make_dataset(frame, label, options, reporter, test)
+    dataset = make_dataset(frame, label, options, reporter, test, unasked=unasked)
     prepared = None if test is None else dataset.schema.prepare(test, str(options.test), reporter)
     run = train(dataset, options, reporter, workers, Deadline())
 

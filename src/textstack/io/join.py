@@ -1,17 +1,19 @@
 """Several tables as one. Where they share a row, the later table's label wins."""
 
-import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from textstack.base.errors import TextstackError, listed
+from textstack.base.options import Options
 from textstack.base.progress import Reporter
 from textstack.io.read import stacked
 from textstack.schema import values
 from textstack.schema.frames import loose, without
-from textstack.schema.roles import identifying_columns
+from textstack.schema.roles import identifying_columns, reads_as_text
+from textstack.tasks.label_columns import label_columns
 
 _SAME_TEXT_SHARE = 0.5
 """Ids mean the same in two files if this share of the shared ones have the same text. Some may be edited."""
@@ -26,37 +28,35 @@ class _Keys:
 
 
 def join_tables(
-    tables: Sequence[tuple[str, pl.DataFrame]],
-    labels: Sequence[str],
-    text: Sequence[str],
-    id: str | None,
-    reporter: Reporter,
-) -> pl.DataFrame:
-    """Each table comes with its name. `text` and `id` are the columns that the user named, if any."""
+    tables: Sequence[tuple[str, pl.DataFrame]], options: Options, reporter: Reporter
+) -> tuple[pl.DataFrame, np.ndarray | None]:
+    """Each table comes with its name. Also returns which rows stand only in tables with no label column."""
     frames = _spelt_alike([frame for _, frame in tables])
     whole = stacked(frames)
-    answers = {name: _with_repeats(name, whole.columns) for name in _present(labels, whole)}
-    label_columns = [name for names in answers.values() for name in names]
-    if not label_columns:
-        return whole
-    named_id = next(iter(_present([id] if id else [], whole)), None)
-    features = [without(frame, *label_columns) for frame in frames]
-    id, text = identifying_columns(features, _present(text, whole), named_id)
+    answers = {name: label_columns(whole, name) for name in _present(options.label, whole)}
+    of_label = [name for names in answers.values() for name in names]
+    if not of_label:
+        return whole, None
+    named_id = next(iter(_present([options.id], whole)), None)
+    features = [without(frame, *of_label) for frame in frames]
+    id, text = identifying_columns(features, _present(options.text, whole), named_id)
+    has_labels = [any(name in frame.columns for name in answers) for frame in frames]
+    for (where, _), frame in zip(tables, features, strict=True):
+        _check_joinable(where, frame, id, text, sum(has_labels) > 1)
     keys = _keys(whole, id, text)
-    labelled = [any(row) for row in zip(*(_filled(whole[name]) for name in label_columns), strict=True)]
+    labelled = [any(row) for row in zip(*(_filled(whole[name]) for name in of_label), strict=True)]
+    # What a later file can set in a shared row: each label, and the columns that say how to use that label.
+    about_labels = [options.weight, options.group, options.fold_column, options.order_by]
+    settable = {name: [name] for name in _present(about_labels, whole) if name not in text} | answers
+    stated = {name: _stated(whole, name, answers, labelled) for name in settable}
 
     rows: list[int] = []  # For each joined row, the row of `whole` that has its features.
-    label_rows: dict[str, list[int]] = {name: [] for name in answers}
+    set_by: dict[str, list[int]] = {name: [] for name in settable}
+    unasked: list[bool] = []
     start = 0
-    for (where, _), frame in zip(tables, frames, strict=True):
-        if not {id, *text}.intersection(frame.columns):
-            wanted = listed(f'"{name}"' for name in (*text, id) if name)
-            raise TextstackError(
-                f"{where} cannot be joined: it has none of the columns {wanted}. "
-                f"It has: {listed(frame.columns)}. Give its columns the names that the other files have."
-            )
-        own = [name for name in answers if name in frame.columns]
+    for (where, _), frame, gives_labels in zip(tables, frames, has_labels, strict=True):
         later = range(start, start + frame.height)
+        own = [name for name in settable if name in frame.columns]
         shared, by = _shared(rows, later, keys, where, reporter)
         merged, given = set(), 0
         for places, repeats in shared:
@@ -66,11 +66,12 @@ def join_tables(
                 row = repeats[min(number, len(repeats) - 1)]
                 if keys.texts[rows[place]] is None:
                     rows[place] = row
-                source = row if labelled[row] else last
-                if source is not None:
-                    given += 1
-                    for name in own:
-                        label_rows[name][place] = source
+                source = row if labelled[row] or last is None else last
+                given += labelled[source]
+                unasked[place] &= not gives_labels
+                for name in own:
+                    if stated[name][source]:
+                        set_by[name][place] = source
         added = [row for row in later if row not in merged]
         if start:
             overlap = f"{len(merged):,} are in an earlier file (by {by}), and give {given:,} rows their label"
@@ -78,18 +79,40 @@ def join_tables(
                 f"Joined {where}: {len(added):,} of its {frame.height:,} rows are new"
                 + (f"; {overlap}." if merged else ".")
             )
-        if not own:
-            reporter.warn(f'{where} has no column "{label_columns[0]}", so it gives no labels.')
+        if not gives_labels:
+            reporter.warn(f'{where} has no column "{of_label[0]}", so it gives no labels.')
         elif lacking := [name for name in whole.columns if name not in frame.columns]:
             reporter.note(f"{where} lacks columns that another file has: {listed(lacking, 8)}.")
-        for each in (rows, *label_rows.values()):
+        for each in (rows, *set_by.values()):
             each.extend(added)
+        unasked += [not gives_labels] * len(added)
         start += frame.height
 
     if text and (textless := sum(keys.texts[row] is None and labelled[row] for row in rows)):
         reporter.warn(f"Labelled rows that have no text in any of the files: {textless:,}.")
-    sources = {column: label_rows[name] for name, columns in answers.items() for column in columns}
-    return pl.DataFrame({name: whole[name].gather(sources.get(name, rows)) for name in whole.columns})
+    sources = {column: set_by[name] for name, columns in settable.items() for column in columns}
+    joined = pl.DataFrame({name: whole[name].gather(sources.get(name, rows)) for name in whole.columns})
+    return joined, np.array(unasked, bool)
+
+
+def _check_joinable(where: str, frame: pl.DataFrame, id: str | None, text: list[str], others: bool) -> None:
+    """`others` is whether several files have labels. Only then may this one be a table in its own right."""
+    if set(text).intersection(frame.columns):
+        return
+    own_text = others and any(reads_as_text(column) for column in frame.iter_columns() if column.name != id)
+    if id not in frame.columns or (text and own_text):
+        wanted = listed(f'"{name}"' for name in (text if own_text else [*text, id]) if name)
+        raise TextstackError(
+            f"{where} cannot be joined: it has none of the columns {wanted}. It has: {listed(frame.columns)}. "
+            "Give its columns the names that the other files have. To label rows by their ids alone, give a "
+            "file with no text."
+        )
+
+
+def _stated(whole: pl.DataFrame, name: str, answers: Collection[str], labelled: list[bool]) -> list[bool]:
+    """The rows that say something in this column. Where a yes is the only mark, an empty cell is a no."""
+    is_part = len(answers) > 1 and len(set(_cells(whole[name])) - {None}) > 1
+    return labelled if name in answers and not is_part else _filled(whole[name])
 
 
 def _spelt_alike(frames: list[pl.DataFrame]) -> list[pl.DataFrame]:
@@ -103,14 +126,10 @@ def _spelt_alike(frames: list[pl.DataFrame]) -> list[pl.DataFrame]:
     return result
 
 
-def _present(names: Sequence[str], frame: pl.DataFrame) -> list[str]:
+def _present(names: Sequence[str | None], frame: pl.DataFrame) -> list[str]:
     """Those of `names` that the frame has, as it spells them. The others are refused after joining."""
-    wanted = set(map(loose, names))
+    wanted = {loose(name) for name in names if name}
     return [name for name in frame.columns if loose(name) in wanted]
-
-
-def _with_repeats(name: str, columns: list[str]) -> list[str]:
-    return [column for column in columns if re.fullmatch(rf"{re.escape(name)}(_\d+)?", column)]
 
 
 def _filled(column: pl.Series) -> list[bool]:

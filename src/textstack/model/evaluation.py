@@ -24,7 +24,10 @@ def evaluation(
         reporter.warn(f"{result['unlabelled']:,} rows have no label, and are not scored.")
     if result["unseen"]:
         unseen = listed((f'"{name}" ({rows:,})' for name, rows in result["unseen"].items()), 10)
-        reporter.warn(f"The model has never seen these classes, so it cannot predict them: {unseen}.")
+        reporter.warn(
+            f"The model has never seen these classes, so it cannot predict them: {unseen}. Only accuracy and "
+            "F1 count that against it."
+        )
     count = new_rows = None
     if seen is not None:
         count = int((seen & encoded.labelled).sum())

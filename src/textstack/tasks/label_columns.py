@@ -20,11 +20,20 @@ from textstack.tasks.protocol import Task
 def take_label(frame: pl.DataFrame, names: Sequence[str], where: str = "") -> tuple[pl.DataFrame, pl.Series]:
     """The table without its label columns, and the label as one column."""
     names = list(dict.fromkeys(find_column(name, frame.columns, where) for name in names))
-    if len(names) == 1 and len(repeats := _with_repeats(names[0], frame.columns)) > 1:
-        columns = [frame.get_column(name) for name in repeats]
-        if np.isinf(read_marks(columns)).any() and are_repeats(columns):
-            names = repeats
+    if len(names) == 1:
+        names = label_columns(frame, names[0])
     return without(frame, *names), _as_one(frame, names)
+
+
+def label_columns(frame: pl.DataFrame, name: str) -> list[str]:
+    """The label's column, and any that repeat its name in order to hold further classes."""
+    repeats = _with_repeats(name, frame.columns)
+    columns = [frame.get_column(each) for each in repeats]
+    return (
+        repeats
+        if len(repeats) > 1 and np.isinf(read_marks(columns)).any() and are_repeats(columns)
+        else [name]
+    )
 
 
 def columns_named_by(y: Any, frame: pl.DataFrame) -> list[str]:
@@ -82,7 +91,7 @@ def with_empty(task: Task, empty: str | None) -> Task:
 
 def _with_repeats(name: str, columns: Sequence[str]) -> list[str]:
     """Where a header has a name again, the readers call that column `name_2`, and pandas `name.1`."""
-    return [name, *(other for other in columns if re.fullmatch(rf"{re.escape(name)}[_.]\d+", other))]
+    return [name, *(other for other in columns if re.fullmatch(rf"{re.escape(name)}[_.]\d{{1,3}}", other))]
 
 
 def _as_one(frame: pl.DataFrame, names: Sequence[str]) -> pl.Series:

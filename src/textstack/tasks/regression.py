@@ -1,6 +1,6 @@
 """A number for each row."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -201,10 +201,13 @@ class Regression(Task):
     ) -> list[Decision]:
         """There is nothing to tune, but the rule for the first subset, which ships, keeps its errors."""
         rows, predicted = subsets[0], self.predicted(probabilities)
+        validated = len(rows)
         if weights is not None:
             # In the order of the errors, so that rounding the weights barely moves a quantile.
             rows = in_proportion(rows[np.argsort((labels - predicted)[rows], kind="stable")], weights)
         errors = Errors.of(labels[rows], predicted[rows])
+        # A heavy row is still one error.
+        errors = replace(errors, rows=min(errors.rows, validated))
         return [RegressionDecision(self, errors), *[self.plain_decision()] * (len(subsets) - 1)]
 
     def describe_metric(self, metric: str) -> str:

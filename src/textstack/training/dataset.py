@@ -68,7 +68,9 @@ def make_dataset(
     reporter: Reporter,
     test: pl.DataFrame | None = None,
     classes_only: bool = False,
+    unasked: np.ndarray | None = None,
 ) -> Dataset:
+    """`unasked` marks rows from a file with no label column, which `--empty` cannot make labelled."""
     if len(label) != frame.height and frame.width:
         raise TextstackError(f"There are {frame.height:,} rows but {len(label):,} labels.")
     frame, label = without_totals(frame, label, reporter)
@@ -80,6 +82,8 @@ def make_dataset(
         frame, label = frame[kept], label.alias("").gather(kept).alias(label.name)
         options = replace(options, ignore=(*options.ignore, weight.name))
     task, encoded = learn_labels(frame, label, options, reporter, classes_only)
+    if unasked is not None:
+        encoded = replace(encoded, labelled=encoded.labelled & ~unasked[kept])
     rows = np.flatnonzero(encoded.labelled)
     if len(rows) < FEWEST_ROWS:
         raise TextstackError(

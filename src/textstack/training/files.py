@@ -65,9 +65,9 @@ def train_files(
     else:
         _new_folder().rmdir()
     started = time.perf_counter()
-    frame, label = read_labelled(options, reporter)
+    frame, label, unasked = read_labelled(options, reporter)
     test = read_further(options.test, options, frame.columns, reporter) if options.test else None
-    dataset = make_dataset(frame, label, options, reporter, test)
+    dataset = make_dataset(frame, label, options, reporter, test, unasked=unasked)
     sample = _check_test(options, dataset, test, reporter) if test is not None else None
     inputs = [each for each in (*options.data, options.test, options.like, options.distill, config) if each]
     if options.out:

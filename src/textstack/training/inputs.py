@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+import numpy as np
 import polars as pl
 
 from textstack.base.errors import TextstackError, listed
@@ -21,23 +22,23 @@ def _read_options(options: Options) -> ReadOptions:
     )
 
 
-def read_labelled(options: Options, reporter: Reporter) -> tuple[pl.DataFrame, pl.Series]:
-    """The tables in `options.data` as one, and its label taken out of it."""
+def read_labelled(options: Options, reporter: Reporter) -> tuple[pl.DataFrame, pl.Series, np.ndarray | None]:
+    """The tables in `options.data` as one, its label taken out of it, and `make_dataset`'s `unasked`."""
     if not options.data:
         raise TextstackError("Name the table to train on, as in: textstack train train.csv --label COLUMN")
     reading, where = _read_options(options), listed(options.data)
     tables = [(path, read_table(path, reading, options.label, reporter)) for path in options.data]
-    frame = tables[0][1]
+    frame, unasked = tables[0][1], None
     if not options.label:
         raise TextstackError(
             f"Name the label column with --label. {options.data[0]} has: {listed(frame.columns)}."
         )
     if len(tables) > 1:
-        frame = join_tables(tables, options.label, options.text, options.id, reporter)
+        frame, unasked = join_tables(tables, options, reporter)
     features, label = take_label(frame, options.label, where)
     if isinstance(frame.schema.get(label.name), pl.Struct):
         features = without(features, *(name for name in frame.columns if name.startswith(f"{label.name}.")))
-    return features, label
+    return features, label, unasked
 
 
 def read_further(path: str, options: Options, columns: Iterable[str], reporter: Reporter) -> pl.DataFrame:
