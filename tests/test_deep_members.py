@@ -11,7 +11,6 @@ from toy_jobs import KINDS, fresh, mean_auc, reloaded, toy_job
 from textstack.base.errors import TextstackError
 from textstack.base.progress import Deadline, OutOfTime
 from textstack.base.stored import Inconsistent
-from textstack.encoders import process
 from textstack.features.dense.vectors import mean_vectors
 from textstack.features.dense.vectors_file import read_vectors
 from textstack.features.store import Features, Pair
@@ -19,8 +18,9 @@ from textstack.members.pretrained import finetune
 from textstack.members.pretrained import frozen as encoder
 from textstack.members.pretrained.choice import load_table
 from textstack.members.pretrained.finetune import FineTune
-from textstack.members.pretrained.frozen import EncoderHead, similarities
+from textstack.members.pretrained.frozen import EncoderHead
 from textstack.members.pretrained.head import fit_head
+from textstack.members.pretrained.similarities import similarities
 from textstack.members.pretrained.textcnn import TextCNN
 from textstack.members.pretrained.word_vectors import WordVectors
 from textstack.members.protocol import Unsuited
@@ -116,16 +116,9 @@ def test_similarities_share_the_members_encoder(encoders):
 @needs_deep
 def test_estimates_time_an_encoder_once_and_count_computed_vectors_as_free(encoders, monkeypatch):
     monkeypatch.setenv("TEXTSTACK_CACHE_MB", "0")
-    timings, call = [], process.call
-    slow = {"pooling:seconds_per_token": 1.0, "finetune:speeds": (1.0, 1.0)}
-
-    def with_slow_timings(function, *arguments, **options):
-        if function not in slow:
-            return call(function, *arguments, **options)
-        timings.append(function)
-        return slow[function]
-
-    monkeypatch.setattr(process, "call", with_slow_timings)
+    timings = []
+    monkeypatch.setattr(encoder, "_seconds_per_token", lambda *_: timings.append("frozen") or 1.0)
+    monkeypatch.setattr(finetune, "_speeds", lambda *_: timings.append("tuned") or (1.0, 1.0))
     job, frozen, tuned = (
         toy_job(rows=40),
         EncoderHead(str(encoders / "bert")),
@@ -134,7 +127,7 @@ def test_estimates_time_an_encoder_once_and_count_computed_vectors_as_free(encod
     later = replace(job, features=job.features.take(None), deadline=Deadline.after(1e6))
     assert frozen.seconds(job) == frozen.seconds(later) > 500
     assert tuned.seconds(job) == tuned.seconds(later) > 500
-    assert timings == list(slow)
+    assert timings == ["frozen", "tuned"]
     frozen.fit(job)
     assert frozen.seconds(later) < 1
     assert replace(frozen, layers=1).seconds(later) > 500
@@ -147,8 +140,6 @@ def test_fine_tuned_weights_must_be_those_of_the_trained_layers(encoders):
     name, weights = next(iter(scorer.folds[0].items()))
     with pytest.raises(Inconsistent, match=name):
         reloaded(replace(scorer, folds=[scorer.folds[0] | {name: weights[:1]}]))
-    with pytest.raises(TextstackError, match="top 2 layers"):
-        reloaded(replace(scorer, trained_layers=2)).scores(job.features)
 
 
 @needs_deep
@@ -179,13 +170,15 @@ def test_short_of_time_the_encoder_gives_up_layers(encoders, monkeypatch):
 
 @needs_deep
 def test_short_of_time_fine_tuning_gives_up_layers_and_then_folds(encoders, monkeypatch):
-    job, member = toy_job(rows=240), MEMBERS["finetune"](str(encoders / "bert"), trained_layers=3)
+    job, member = toy_job(rows=240, folds=5), MEMBERS["finetune"](str(encoders / "bert"), trained_layers=3)
     assert member.seconds(job) > 0
     assert MEMBERS["textcnn"](str(encoders / "bert")).seconds(job) > 0
-    # An epoch of one layer in one fold costs about 1,700 s.
+    # An epoch of one layer in one fold costs about 2,000 s.
     monkeypatch.setattr(FineTune, "_costs", lambda *given: finetune._Costs(0, 10, np.ones(240)))
-    folds = member.fit(replace(job, deadline=Deadline.after(7000)))
-    assert (folds.details["trained_layers"], len(folds.details["epochs"])) == (1, 3)
+    for seconds, layers_and_runs in {60_000: (3, 5), 32_000: (3, 3), 21_000: (2, 3), 7000: (1, 3)}.items():
+        fitted = member.fit(replace(job, deadline=Deadline.after(seconds)))
+        assert (fitted.details["trained_layers"], len(fitted.details["epochs"])) == layers_and_runs
+        assert mean_auc(job, fitted.oof_scores) > 0.7
     holdout = member.fit(replace(job, deadline=Deadline.after(2500)))
     assert np.array_equal(np.isnan(holdout.oof_scores[:, 0]), job.cv.folds != 0)
     with pytest.raises(OutOfTime):

@@ -32,21 +32,22 @@ def table(texts, training=False, threads=1):
     return Features(pl.DataFrame({"text": texts}), Layout(("text",)), Workers(threads), training)
 
 
-def view(folder, precision="int8", layers=None, tokens=64, columns=("text",)):
-    return Embedding(choice.load_checkpoint(str(folder), layers, tokens, precision), columns)
+def view(folder, precision="int8", layers=None, tokens=64, columns=("text",), windows=1):
+    return Embedding(choice.load_checkpoint(str(folder), layers, tokens, precision), columns, windows)
 
 
 @pytest.fixture
 def encoded(monkeypatch):
     """The number of texts in each request to encode."""
-    counts, call = [], process.call
+    from textstack.encoders.graphs.encoder import GraphEncoder
 
-    def counting(function, *arguments, **options):
-        if function == "pooling:encode":
-            counts.append(len(arguments[1]))
-        return call(function, *arguments, **options)
+    counts, encode = [], GraphEncoder.encode
 
-    monkeypatch.setattr(process, "call", counting)
+    def counting(self, tokens, *arguments):
+        counts.append(len(tokens))
+        encode(self, tokens, *arguments)
+
+    monkeypatch.setattr(GraphEncoder, "encode", counting)
     return counts
 
 
@@ -118,7 +119,7 @@ def test_a_broken_cache_and_truncated_texts_are_reported(encoders, tmp_path):
         table(["word1 " * 6, "word1 " * 500_000, "word2"], True), Monitor(reporter)
     ).each()
     assert np.array_equal(vectors[0], vectors[1])
-    assert "2 of 3 rows reach the limit of 8 tokens" in reporter.warnings[0]
+    assert "1 of 3 rows reach the limit of 8 tokens" in reporter.warnings[0]
     assert "TEXTSTACK_CACHE" in reporter.warnings[1]
 
 
@@ -127,10 +128,10 @@ def test_a_broken_cache_and_truncated_texts_are_reported(encoders, tmp_path):
     [
         ("I have not received my card, and it is late", choice.ENGLISH),
         ("灭火器过期了，需要更换 CO2", choice.CHINESE),
-        ("注文した商品がまだ届いていません", choice.MULTILINGUAL),
-        ("Was ist mit meiner Karte passiert, die ich bestellt habe?", choice.MULTILINGUAL),
-        ("bohat acha mobile hai", choice.MULTILINGUAL),
-        ("", choice.MULTILINGUAL),
+        ("注文した商品がまだ届いていません", choice.OTHER),
+        ("Was ist mit meiner Karte passiert, die ich bestellt habe?", choice.OTHER),
+        ("bohat acha mobile hai", choice.OTHER),
+        ("", choice.OTHER),
     ],
 )
 def test_the_default_encoder_follows_the_language(text, name):
@@ -147,7 +148,7 @@ def test_a_missing_extra_or_network_names_the_fix(monkeypatch):
     with pytest.raises(TextstackError, match=r"no route.*hf download some/model.*--preset standard"):
         EncoderHead("some/model").check(toy_job())
     monkeypatch.setattr("textstack.base.errors.find_spec", lambda name: None)
-    with pytest.raises(TextstackError, match=r"pip install .*\[deep\]"):
+    with pytest.raises(TextstackError, match=r"pip install .*\[encoder\]"):
         EncoderHead().check(toy_job())
 
 
@@ -225,11 +226,10 @@ EDITS_SEEN_ON_USE = {
     "lacks": lambda saved: replace(saved, rounded={}),
     "not for 2 layers": lambda saved: replace(saved, layers=2),
     "needs .*1099511627776": lambda saved: with_settings(saved, vocab_size=1 << 40),
-    "too large": lambda saved: with_settings(saved, max_position_embeddings=1 << 40),
     "modules": lambda saved: with_settings(saved, model_type="albert", inner_group_num=1 << 40),
     "attention heads": lambda saved: with_settings(saved, num_attention_heads=7),
     "KeyError": lambda saved: with_settings(saved, model_type="own"),
-    "RuntimeError": lambda saved: replace(saved, vocabulary=replace(saved.vocabulary, limit=500)),
+    "ONNXRuntimeError": lambda saved: replace(saved, vocabulary=replace(saved.vocabulary, limit=500)),
     "gave token 5,000": lambda saved: with_tokenizer(
         saved, lambda own: own["model"]["vocab"].update(word1=5000)
     ),
@@ -259,7 +259,8 @@ from textstack.members.pretrained.frozen import EncoderHead
 print("started")
 job = toy_job(rows=30)
 EncoderHead(sys.argv[1]).fit(job).scorer.scores(job.features)
-print(sorted({"torch", "transformers", "onnxruntime"} & set(sys.modules)))
+print(sorted({"torch", "transformers"} & set(sys.modules)))
+FineTune(sys.argv[1], learning_rate=5e-3).seconds(job)
 print(*[child.pid for child in psutil.Process().children()], flush=True)
 job.reporter.task = lambda *_: __import__("contextlib").nullcontext(lambda done: os._exit(0))
 FineTune(sys.argv[1], epochs=10_000).fit(job)
@@ -281,4 +282,4 @@ def test_a_script_without_a_main_guard_never_imports_torch_and_takes_its_child_w
 def test_an_error_in_the_child_comes_back_and_the_child_goes_on(encoders):
     with pytest.raises(RuntimeError, match="TypeError"):
         process.call("loading:describe")
-    assert process.call("loading:describe", encoders / "bert") == (3, 64, "cpu")
+    assert process.call("loading:describe", encoders / "bert") == (3, 64)

@@ -103,7 +103,7 @@ def test_an_earlier_version_of_a_type_is_upgraded(saved, monkeypatch):
 def test_every_stored_class_has_one_tag():
     for path in Path(textstack.__file__).parent.rglob("*.py"):
         module = ".".join(path.relative_to(Path(textstack.__file__).parent).with_suffix("").parts)
-        if not module.startswith(("encoders.runtime", "server", "__")):
+        if not module.startswith(("encoders.pytorch", "server", "__")):
             import_module(f"textstack.{module.removesuffix('.__init__')}")
 
     def leaves(kind):

@@ -296,7 +296,7 @@ def test_a_wrong_combiner_setting_is_refused_before_training(
     monkeypatch, tmp_path, name, setting, value, tune
 ):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("textstack.encoders.process.require_deep", lambda: None)
+    monkeypatch.setattr("textstack.encoders.errors.require_encoder", lambda: None)
     monkeypatch.setattr(plan.Runner, "run", lambda self: pytest.fail("training started"))
     with pytest.raises(TextstackError, match=setting):
         TextClassifier(combiner={"name": name, setting: value}, tune=tune).fit(made_up.pairs(), "label")

@@ -183,8 +183,7 @@ def test_a_member_that_runs_out_of_memory_stops_the_run(fault, time_limit):
 @pytest.mark.skipif(os.name != "posix", reason="signals")
 def test_a_torch_process_that_the_system_kills_stops_the_run(monkeypatch):
     monkeypatch.setattr(process, "_START", "import os; os.kill(os.getpid(), 9)")
-    monkeypatch.setattr(process, "require_deep", lambda: None)
-    monkeypatch.setattr(Failing, "fit", lambda self, job: process.call("loading:read"))
+    monkeypatch.setattr(Failing, "fit", lambda self, job: process.call("loading:describe"))
     process.stop()
     with pytest.raises(MemoryError, match="status -9"):
         Runner(toy_job(folds=2), {"good": Linear(), "encoder": Failing([])}).run()
@@ -261,6 +260,8 @@ def test_a_fold_that_ran_out_of_time_at_once_is_neither_scored_nor_shipped(monke
         for number, split in enumerate(splits)
     ]
     monkeypatch.setattr(finetune_folds.process, "call", lambda *_, **__: results)
-    oof, shipped, _ = finetune_folds.train_in_child(job, "", "", (), finetune_folds.plan_of(job, 1, 8, 0.1))
+    oof, shipped, _ = finetune_folds.train_in_child(
+        job, "", "", (), finetune_folds.plan_of(job, 1, 8, 0.1, np.arange(len(job.labels)), "cpu")
+    )
     assert np.array_equal(np.isnan(oof[:, 0]), job.cv.folds == 1)
     assert [weights["fold"] for weights in shipped] == [0, *range(2, len(splits))]

@@ -9,7 +9,8 @@ from textstack.features.dense.embeddings import Embedding
 from textstack.features.store import Features, Layout
 from textstack.members.pretrained.choice import load_checkpoint
 from textstack.members.pretrained.finetune import FineTune
-from textstack.members.pretrained.frozen import EncoderHead, cosines
+from textstack.members.pretrained.frozen import EncoderHead
+from textstack.members.pretrained.inputs import cosines
 
 pytestmark = pytest.mark.download
 

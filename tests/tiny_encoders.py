@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 
 needs_deep = pytest.mark.skipif(
-    not all(map(find_spec, ["torch", "transformers", "onnxruntime", "onnx"])), reason="needs the deep extra"
+    not all(map(find_spec, ["torch", "transformers", "onnxruntime", "onnxscript"])),
+    reason="needs the deep extra",
 )
 
 WORDS = [f"cue{topic}x{word}" for topic in range(4) for word in range(3)] + [f"word{n}" for n in range(60)]

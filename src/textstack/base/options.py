@@ -62,6 +62,7 @@ class Options:
     members: tuple[Any, ...] = ()
     combiner: Any = "auto"
     encoder: str | None = None
+    no_cascade: bool = False
     tune: int = 0
     distill: str | None = None
     time_limit: float | None = None

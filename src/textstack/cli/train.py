@@ -39,6 +39,7 @@ def train(
     members: Annotated[str | None, option("A,B", "These members instead of the preset's.")] = None,
     combiner: Annotated[str | None, option("NAME", "auto (the default), linear, vote or lightgbm.")] = None,
     encoder: Annotated[str | None, option("NAME_OR_FOLDER", "A Hugging Face encoder.")] = None,
+    no_cascade: Annotated[bool, flag("--no-cascade", "Let the encoder read every row to predict.")] = False,
     tune: Annotated[int | None, option("TRIALS", "Search for settings with this many trials.")] = None,
     distill: Annotated[
         str | None, option("FILE", "Teach linear members with the stack's labels for FILE.")

@@ -1,1 +1,1 @@
-"""Pretrained encoders: finding, storing, caching and running them. Only `runtime` imports torch."""
+"""Pretrained encoders: finding, storing, caching and running them. Only `pytorch` imports torch."""

@@ -5,7 +5,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import numpy as np
 
@@ -16,13 +16,17 @@ _DEFAULT_MEGABYTES = 2048
 """Trades disk space against encoding texts again. TEXTSTACK_CACHE_MB changes it."""
 _KEY_BYTES = 16
 """Enough that two texts never share a key in practice."""
-_OVERHEAD = 128
-"""Bytes for a row's key and index entries."""
+_OVERHEAD = 1280
+"""The most bytes that a vector takes beyond its own: its key, index entries, and the rest of a page."""
 _SCHEMA = """
+PRAGMA page_size = 1024;
+PRAGMA auto_vacuum = FULL;
 PRAGMA synchronous = NORMAL;
 CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB NOT NULL);
 CREATE TABLE IF NOT EXISTS uses (key BLOB PRIMARY KEY, used REAL NOT NULL, size INTEGER NOT NULL);
+CREATE INDEX IF NOT EXISTS by_use ON uses (used);
 """
+"""With `auto_vacuum`, the file shrinks when vectors go."""
 
 
 def cache_keys(recipe: str, tokens: Iterable[np.ndarray]) -> list[bytes]:
@@ -43,6 +47,9 @@ class Cache:
                 self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
                 self._database = sqlite3.connect(self.path)
                 self._database.executescript(_SCHEMA)
+                if not _pragma(self._database, "auto_vacuum"):
+                    # A file that was made without it takes the setting only when it is written anew.
+                    self._database.executescript("DELETE FROM vectors; DELETE FROM uses; VACUUM;")
             except (OSError, sqlite3.Error) as error:
                 self._fail(error)
 
@@ -63,19 +70,15 @@ class Cache:
     def write(self, keys: Sequence[bytes], vectors: np.ndarray) -> None:
         if self._database is None or not len(keys):
             return
-        uses = [(key, time.time(), vectors[0].nbytes + _OVERHEAD) for key in keys]
-        rows = zip(keys, (vector.tobytes() for vector in vectors), strict=True)
+        size = vectors[0].nbytes + _OVERHEAD
+        kept = slice(self.most // size)
+        uses = [(key, time.time(), vectors[0].nbytes) for key in keys[kept]]
+        rows = zip(keys[kept], (vector.tobytes() for vector in vectors[kept]), strict=True)
         try:
+            _shrink(self._database, self.most - size * len(uses))
             with self._database as database:
                 database.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", rows)
                 database.executemany("INSERT OR REPLACE INTO uses VALUES (?, ?, ?)", uses)
-                stale = database.execute(
-                    "SELECT key FROM (SELECT key, SUM(size) OVER (ORDER BY used DESC, key) AS newer"
-                    " FROM uses) WHERE newer > ?",
-                    (self.most,),
-                ).fetchall()
-                database.executemany("DELETE FROM vectors WHERE key = ?", stale)
-                database.executemany("DELETE FROM uses WHERE key = ?", stale)
         except sqlite3.Error as error:
             self._fail(error)
 
@@ -91,6 +94,26 @@ class Cache:
             "Delete it, or set TEXTSTACK_CACHE to another folder."
         )
         self.close()
+
+
+def _shrink(database: sqlite3.Connection, most: int) -> None:
+    """Drop the vectors used longest ago until the file has at most this many bytes, or no vector."""
+    while (excess := _pragma(database, "page_count") * _pragma(database, "page_size") - most) > 0:
+        stale = []
+        with closing(database.execute("SELECT key, size FROM uses ORDER BY used")) as oldest:
+            for key, size in oldest:
+                stale.append((key,))
+                if (excess := excess - size) <= 0:
+                    break
+        if not stale:
+            return
+        with database:
+            database.executemany("DELETE FROM vectors WHERE key = ?", stale)
+            database.executemany("DELETE FROM uses WHERE key = ?", stale)
+
+
+def _pragma(database: sqlite3.Connection, name: str) -> int:
+    return database.execute(f"PRAGMA {name}").fetchone()[0]
 
 
 def _most_bytes() -> int:

@@ -3,104 +3,24 @@
 import json
 import math
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from textstack.base.errors import TextstackError, require_extra
 from textstack.base.stored import Stored, require, require_array
+from textstack.encoders.tokens import SavedTokenizer
 
-TextOrPair = str | tuple[str, str]
-"""One text, or a pair that the encoder reads together."""
-
-Tokens = np.ndarray
-"""int32 `[3, length]`: each token's id, its type id, and its text (0 or 1, or -1 for a special token)."""
-
-ALIGNMENTS = 6
-"""The number of figures that follow the vector of a joined pair."""
+Arrays = dict[str, np.ndarray]
 
 LARGEST_FLOAT16 = 6e4
 """A little below 65,504, past which a value becomes infinite."""
 
-_CHARACTERS_PER_TOKEN = 20
-"""Far more than a token spans on average, so that cutting a text by its characters loses no token."""
-_TEXTS_AT_ONCE = 4096
-"""Bounds the memory of the tokenizer's results, which are much larger than `Tokens`."""
 _TAP_TWELFTHS = (4, 7, 9, 12)
 """The depths that are pooled. Lower layers keep more of the wording, and upper ones more of the meaning."""
 _LARGEST_COUNT = 20_000
 """Of layers or labels in a configuration. `transformers` lists each one as it reads the configuration."""
-
-
-def unusable(reason: str) -> TextstackError:
-    """The error for an encoder whose tokenizer, configuration and weights do not work together."""
-    first_line = reason.strip().partition("\n")[0].rstrip(".")
-    return TextstackError(
-        f"The pretrained encoder cannot be used: {first_line}. If it is part of a saved model, copy the "
-        "model again or train again. Otherwise choose another --encoder."
-    )
-
-
-def require_known_tokens(largest_id: int, table_rows: int) -> None:
-    """Checked on use and not on loading: some published tokenizers have a few more tokens than vectors."""
-    if largest_id >= table_rows:
-        raise unusable(f"its tokenizer gave token {largest_id:,}, but it has vectors for only {table_rows:,}")
-
-
-@contextmanager
-def _tokenizer_errors() -> Iterator[None]:
-    try:
-        yield
-    except (KeyboardInterrupt, SystemExit, MemoryError):
-        raise
-    # `tokenizers` raises a bare Exception, and for a panic in Rust a BaseException that has no public class.
-    except BaseException as error:
-        raise unusable(f"its tokenizer failed ({error})") from None
-
-
-@dataclass(frozen=True, eq=False)
-class SavedTokenizer(Stored):
-    """An encoder's tokenizer."""
-
-    definition: bytes
-    """In the JSON format of the `tokenizers` library."""
-    limit: int
-    """The most tokens that are read of a text."""
-
-    def check(self) -> None:
-        require(self.limit >= 1, "a limit of at least one token")
-
-    @cached_property
-    def _tokenizer(self) -> Any:
-        require_extra("deep", "A pretrained encoder", "tokenizers")
-        from tokenizers import Tokenizer
-
-        with _tokenizer_errors():
-            tokenizer = Tokenizer.from_buffer(self.definition)
-            tokenizer.no_padding()
-            tokenizer.enable_truncation(self.limit)
-        return tokenizer
-
-    def tokens(self, texts: Sequence[TextOrPair]) -> list[Tokens]:
-        """At least one token for each text. A pair that is too long loses tokens from its longer side."""
-        # The tokenizer would work through all of a huge text before it cut it.
-        most = self.limit * _CHARACTERS_PER_TOKEN
-        found = []
-        for start in range(0, len(texts), _TEXTS_AT_ONCE):
-            some = texts[start : start + _TEXTS_AT_ONCE]
-            cut = [
-                text[:most] if isinstance(text, str) else (text[0][:most], text[1][:most]) for text in some
-            ]
-            tokenizer = self._tokenizer
-            with _tokenizer_errors():
-                for item in tokenizer.encode_batch(cut):
-                    sides = [-1 if side is None else side for side in item.sequence_ids]
-                    found.append(np.array([item.ids or [0], item.type_ids or [0], sides or [-1]], np.int32))
-        return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,12 +35,17 @@ class Checkpoint(Stored):
     config: str = field(repr=False)
     """The JSON of the `transformers` configuration."""
     vocabulary: SavedTokenizer = field(repr=False)
-    weights: dict[str, np.ndarray] = field(repr=False)
-    rounded: dict[str, dict[str, np.ndarray]] = field(repr=False)
+    weights: Arrays = field(repr=False)
+    """By their names in `transformers`."""
+    rounded: dict[str, Arrays] = field(repr=False)
     """The linear layers that are kept in 8 bits, which `weights` leaves out."""
+    graph: bytes = field(default=b"", repr=False)
+    """For an architecture that `graphs.bert` does not know: its `graphs.skeleton.Skeleton`."""
+    first_token: bool = False
+    """Whether it was trained to sum a text up in its first token, and not in the mean of all."""
 
     def check(self) -> None:
-        """Only torch can tell whether the weights fit the configuration: `runtime.loading.build` does."""
+        """Whether the weights fit the configuration is checked when the encoder is first run."""
         settings = json.loads(self.config)
         require(isinstance(settings, dict) and "model_type" in settings, "a configuration with a model type")
         for name, value in settings.items():
@@ -137,8 +62,9 @@ class Checkpoint(Stored):
         """`key`, and a checksum of all but the weights' values: a damaged copy keeps its original's key."""
         arrays = [*self.weights.items(), *(part for parts in self.rounded.values() for part in parts.items())]
         shapes = [(name, array.dtype.str, array.shape) for name, array in arrays]
-        outline = repr((self.layers, self.width, self.config, self.vocabulary.limit, [*self.rounded], shapes))
-        return f"{self.key} {zlib.crc32(self.vocabulary.definition, zlib.crc32(outline.encode()))}"
+        reading = self.vocabulary.limit, self.vocabulary.prefix, self.vocabulary.both_ends, self.first_token
+        outline = repr((self.layers, self.width, self.config, reading, [*self.rounded], shapes))
+        return f"{self.key} {zlib.crc32(outline.encode() + self.graph + self.vocabulary.definition)}"
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Checkpoint) and self.identity == other.identity
@@ -152,8 +78,8 @@ class Checkpoint(Stored):
         return sorted({math.ceil(self.layers * twelfths / 12) for twelfths in _TAP_TWELFTHS})
 
 
-def _check_rounded(path: str, parts: dict[str, np.ndarray]) -> None:
-    """The kernels of `runtime.int8` read each of these arrays for the length that `codes` has."""
+def _check_rounded(path: str, parts: Arrays) -> None:
+    """`graphs.rounding` describes them."""
     require(
         parts.keys() == {"codes", "shift", "smooth", "scale", "offset"}, f"the five 8-bit parts of {path}"
     )
@@ -180,7 +106,3 @@ class Resident(NamedTuple):
     """Stands for a checkpoint that the child process already holds."""
 
     identity: str
-
-
-def lengths(tokens: Iterable[Tokens]) -> np.ndarray:
-    return np.array([item.shape[1] for item in tokens], np.int64)

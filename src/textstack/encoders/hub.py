@@ -1,11 +1,18 @@
-"""From an encoder's name to a local folder. No torch here."""
+"""From an encoder's name to a local folder."""
 
 from pathlib import Path
 
 from textstack.base.errors import TextstackError
+from textstack.encoders.errors import first_line
+
+POOLING = "1_Pooling/config.json"
+"""Where a sentence encoder says how it sums a text up."""
 
 _WEIGHTS = ["model.safetensors", "model-*.safetensors"]
-_FILES = ["*.json", "*.txt", "*.model", *_WEIGHTS]
+_TOKENIZERS = ["tokenizer.json", "vocab.txt", "merges.txt", "*.model"]
+_FILES = ["*.json", *_TOKENIZERS, *_WEIGHTS]
+_OTHER_FOLDERS = "[!1]*/*"
+"""They hold the same model in other formats."""
 _FIX = "Give --encoder a Hugging Face name or a folder, or use --preset standard, which needs no download."
 
 
@@ -14,7 +21,7 @@ def locate(name: str) -> Path:
     folder = Path(name).expanduser()
     if not folder.is_dir():
         folder = _download(name)
-    if not _complete(folder):
+    if not _has_model(folder):
         raise TextstackError(
             f'The encoder "{name}" needs config.json and model.safetensors; weights in a pickle are not '
             f"loaded, because they can run code. {_FIX}"
@@ -22,31 +29,42 @@ def locate(name: str) -> Path:
     return folder.resolve()
 
 
-def _complete(folder: Path) -> bool:
-    return (folder / "config.json").is_file() and any(any(folder.glob(pattern)) for pattern in _WEIGHTS)
+def weight_files(folder: Path) -> list[Path]:
+    return _matching(folder, _WEIGHTS)
+
+
+def _matching(folder: Path, patterns: list[str]) -> list[Path]:
+    return sorted(file for pattern in patterns for file in folder.glob(pattern))
+
+
+def _has_model(folder: Path) -> bool:
+    return (folder / "config.json").is_file() and bool(weight_files(folder))
 
 
 def _download(name: str) -> Path:
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import snapshot_download, try_to_load_from_cache
+    from huggingface_hub.errors import GatedRepoError
 
-    def fetch(offline: bool) -> Path:
+    try:
+        config = try_to_load_from_cache(name, "config.json")
+        # The cache has a folder for each revision. One that is incomplete is filled in, and not replaced.
+        known = Path(config).parent if isinstance(config, str) else None
+        if known and _has_model(known) and _matching(known, _TOKENIZERS):
+            return known
+        revision = known.name if known else None
         found = snapshot_download(
-            name, allow_patterns=_FILES, ignore_patterns="*/*", local_files_only=offline
+            name, revision=revision, allow_patterns=_FILES, ignore_patterns=_OTHER_FOLDERS
         )
         return Path(str(found))
-
-    try:
-        if _complete(folder := fetch(offline=True)) and any(folder.glob("tokenizer.json")):
-            return folder
-    except (OSError, ValueError):
-        pass
-    try:
-        return fetch(offline=False)
     # Which HTTP client's errors come through depends on the version of the hub library.
     except Exception as error:
-        reason = str(error).strip().partition("\n")[0]
+        if isinstance(error, GatedRepoError) or isinstance(error.__cause__, GatedRepoError):
+            raise TextstackError(
+                f'The encoder "{name}" is gated. Accept its terms on its Hugging Face page, and log in with '
+                f'"hf auth login". {_FIX}'
+            ) from error
         raise TextstackError(
-            f'The encoder "{name}" is not a folder and could not be downloaded ({reason}). '
+            f'The encoder "{name}" is not a folder and could not be downloaded ({first_line(error)}). '
             f'Check the name and the network, or run "hf download {name} --local-dir FOLDER" on another '
             f"machine and copy the folder. {_FIX}"
         ) from error

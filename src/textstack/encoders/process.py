@@ -1,4 +1,4 @@
-"""The only way to torch: a child process that runs the functions of `encoders.runtime`.
+"""The only way to torch: a child process that runs the functions of `encoders.pytorch`.
 
 torch and LightGBM each bring an OpenMP runtime, and on macOS the two crash in one process. The child is a
 fresh interpreter and not a `multiprocessing` one, so it never runs the user's script again.
@@ -14,23 +14,18 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from textstack.base.errors import TextstackError, require_extra
+from textstack.base.errors import TextstackError
 from textstack.encoders.checkpoint import Checkpoint, Resident
 
 _RESIDENTS = 3
 """Checkpoints that the child keeps. Each costs it memory, and saves sending the weights again."""
-_START = "import sys; sys.path[:] = sys.argv[1:]; from textstack.encoders.runtime.child import serve; serve()"
+_START = "import sys; sys.path[:] = sys.argv[1:]; from textstack.encoders.pytorch.child import serve; serve()"
 # Work is shared out between threads that each compute alone, so that results do not depend on their number.
 _ENVIRONMENT = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1", "PYTORCH_ENABLE_MPS_FALLBACK": "1"}
 
 
-def require_deep() -> None:
-    """Refuse, with the install command, unless the `deep` extra is installed."""
-    require_extra("deep", "A pretrained encoder", "torch", "transformers", "onnxruntime", "onnx")
-
-
 def call(function: str, *arguments: Any, each: Callable[[Any], object] = lambda item: None) -> Any:
-    """Run "module:function" of `encoders.runtime` in the child, and return its result or raise its error.
+    """Run "module:function" of `encoders.pytorch` in the child, and return its result or raise its error.
 
     If the function is a generator, `each` receives what it yields. Calls run one at a time.
     """
@@ -38,7 +33,6 @@ def call(function: str, *arguments: Any, each: Callable[[Any], object] = lambda 
     with _lock:
         if _child is None or _child.process.poll() is not None:
             stop()
-            require_deep()
             _child = _Child()
         try:
             kind, value = _child.ask(function, arguments, each)

@@ -11,10 +11,10 @@ from textstack.tasks.weights import Weights
 
 @dataclass(frozen=True, eq=False)
 class Fold:
-    """One split's row numbers: to train on, to choose the epoch on, and to score."""
+    """One run's row numbers: to train on, to choose the epoch on, and to score."""
 
-    split: int
-    """Its position among the job's splits."""
+    splits: tuple[int, ...]
+    """Positions among the job's splits. It scores the validation rows of each in turn."""
     train_rows: np.ndarray
     stopping_rows: np.ndarray
     validation_rows: np.ndarray
@@ -33,8 +33,11 @@ class TrainingPlan:
     seed: int
     threads: int
     deadline: Deadline
+    texts: np.ndarray
+    """For each row, the number of its text among those that the network was given."""
     row_weights: Weights = None
     """With a mean of 1, so that the size of a gradient does not depend on their scale."""
+    device: str = "cpu"
 
 
 @dataclass(frozen=True, eq=False)

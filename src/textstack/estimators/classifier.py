@@ -31,6 +31,7 @@ class TextClassifier(ClassifierMixin, TextEstimator):
         members: Any = None,
         combiner: Any = "auto",
         encoder: str | None = None,
+        no_cascade: bool = False,
         tune: int = 0,
         distill: str | None = None,
         positive: Any = None,

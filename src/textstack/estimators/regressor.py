@@ -27,6 +27,7 @@ class TextRegressor(RegressorMixin, TextEstimator):
         members: Any = None,
         combiner: Any = "auto",
         encoder: str | None = None,
+        no_cascade: bool = False,
         tune: int = 0,
         distill: str | None = None,
         text: Any = None,

@@ -103,9 +103,9 @@ def _check_joinable(where: str, frame: pl.DataFrame, id: str | None, text: list[
     if id not in frame.columns or (text and own_text):
         wanted = listed(f'"{name}"' for name in (text if own_text else [*text, id]) if name)
         raise TextstackError(
-            f"{where} cannot be joined: it has none of the columns {wanted}. It has: {listed(frame.columns)}. "
-            "Give its columns the names that the other files have. To label rows by their ids alone, give a "
-            "file with no text."
+            f"{where} cannot be joined: it has none of the columns {wanted}. It has: "
+            f"{listed(frame.columns)}. Give its columns the names that the other files have. To label rows "
+            "by their ids alone, give a file with no text."
         )
 
 

@@ -40,6 +40,7 @@ MEMBERS: dict[str, Entry] = {
     "trees": ("members.trees.ngram_trees:Trees", {}),
     "wide": ("members.trees.wide:Wide", {}),
     "encoder": ("members.pretrained.frozen:EncoderHead", {}),
+    "encoder-each": ("members.pretrained.frozen:EncoderHead", {"compare": False}),
     "finetune": ("members.pretrained.finetune:FineTune", {}),
     "textcnn": ("members.pretrained.textcnn:TextCNN", {}),
     "word-vectors": ("members.pretrained.word_vectors:WordVectors", {}),

@@ -78,6 +78,8 @@ class Scorer(Stored):
 
     light: ClassVar[bool] = False
     """Light scorers are fastest on small batches, several at once. The others get large ones, in turn."""
+    costly: ClassVar[bool] = False
+    """A cascade asks a costly scorer only about the rows that the others are unsure of."""
 
     def scores(self, features: Features) -> np.ndarray:
         """float32 `[rows, task.width]`: log-odds, log-probabilities or margins. The stack calibrates."""
@@ -131,6 +133,9 @@ class Member:
     """Light members do their work through `job.workers` in little memory, so several run at once."""
     shrinks: ClassVar[bool] = False
     """Whether it makes itself smaller to meet a deadline. Otherwise it is started only if there is time."""
+
+    slow: ClassVar[bool] = False
+    """Whether it can take minutes, so that its `seconds` are printed before training starts."""
 
     libraries: ClassVar[tuple[str, ...]] = ()
     """Slow imports that it makes only when it is fitted. The command makes them before its clock starts."""

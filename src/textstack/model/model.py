@@ -26,7 +26,7 @@ from textstack.model.seen import SeenTexts
 from textstack.model.surprises import Surprises
 from textstack.schema.columns import FEATURE_ROLES, Schema
 from textstack.schema.frames import as_frame, as_labels
-from textstack.stacking.head import STACK, Head
+from textstack.stacking.head import STACK, Cascade, Head
 from textstack.tasks.label_columns import columns_named_by, label_for, label_names, with_empty
 from textstack.tasks.protocol import Decision, Task
 from textstack.tasks.sweep import Sweep, check_sweeps
@@ -80,6 +80,7 @@ class Model(Stored):
             require(set() < set(fallback.columns) < read, "fewer columns in each fallback")
             read = set(fallback.columns)
         heads = [*self.heads.values(), *(fallback.head for fallback in self.fallbacks)]
+        heads += [head.quick for head in heads if isinstance(head, Cascade)]
         for head in heads:
             require(head.decision.task == task, "one task in all heads")
             require(set(head.members) <= self.scorers.keys(), "a scorer for each member that a head reads")
@@ -177,9 +178,14 @@ class Model(Stored):
             "pairs": [vars(pair) | {"keeps_order": keeps_order(pair)} for pair in self.layout.pairs],
             "metric": self.metric,
             "decision": self.heads[STACK].decision.describe(),
+            "cascade": self.describe_cascade(),
             "fallbacks": [fallback.describe() for fallback in self.fallbacks],
             **self.facts,
         }
+
+    def describe_cascade(self) -> dict[str, Any] | None:
+        head = self.head()
+        return {"share": head.share, "first": list(head.first_members)} if isinstance(head, Cascade) else None
 
     def require_classes(self, what: str) -> None:
         if not self.task.classes:
@@ -286,13 +292,13 @@ class Model(Stored):
         self, prepared: pl.DataFrame, heads: list[Head], workers: Workers | None = None
     ) -> list[np.ndarray]:
         """float64 `[rows, width]` from each head, for rows with every column. Each member is scored once."""
-        needed = dict.fromkeys(name for head in heads for name in head.members)
+        needed = dict.fromkeys(name for head in heads for name in head.first_members)
         workers = workers or Workers()
         found = []
         for rows in self._batches(prepared, _BATCH_BYTES):
             features = Features(rows, self.layout, workers)
             scores = self._scores(features, list(needed))
-            found.append([head.probabilities(features, scores) for head in heads])
+            found.append([head.probabilities(features, scores, self.scorers) for head in heads])
         if len(found) == 1:
             return found[0]
         empty = np.empty((0, self.task.width))

@@ -1,5 +1,6 @@
 """Calibrate the members, combine them and choose. Each choice is made again without the scored fold."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -7,8 +8,10 @@ import numpy as np
 from textstack.base.progress import Deadline, OutOfTime
 from textstack.members.linear.blend import LinearStacker, Unchanged
 from textstack.members.protocol import FitResult, Job, Member, Unsuited, check_member, second_level
+from textstack.stacking.cascade import cascaded
 from textstack.stacking.head import PREVIOUS_STEP, Head
 from textstack.stacking.outcomes import Columns, Outcome, Stack
+from textstack.tasks.protocol import Decision
 from textstack.tasks.weights import weighed
 
 _SECONDS_TO_START = 0.2
@@ -23,6 +26,7 @@ def build_stack(
     combiners: dict[str, Member],
     forced: bool,
     fallback_members: dict[Columns, list[str]],
+    cascade: bool = False,
 ) -> Stack:
     """With `forced`, the one combiner ships even if a single member is better.
 
@@ -61,6 +65,12 @@ def build_stack(
             _left_out(name, str(reason) or "the time limit was reached", job)
 
     chosen, final = judge.choose(combined if forced and combined else members | combined)
+    quick = [name for name, member in fitted.items() if not member.scorer.costly]
+    # A number comes with no measure of how sure it is.
+    if cascade and quick and job.task.link.yes_or_no and not set(final.head.members) <= set(quick):
+        # A combiner that the user named may itself read an encoder.
+        simple: list[Member] = [linear] if forced else [useful[name] for name in combined]
+        final = judge.cascade(simple, {name: members[name] for name in quick}, final)
     fallbacks = {}
     for columns, names in fallback_members.items():
         candidates = {"": blends[columns]} if columns in blends else {}
@@ -109,6 +119,31 @@ class _Judge:
             last = LinearStacker().fit(job.reading({PREVIOUS_STEP: first.oof_scores}))
             steps.append(last.scorer)
         probabilities = job.task.link.probabilities(last.oof_scores)
+        decision, predicted = self._decide(probabilities)
+        return Outcome(
+            head=Head(first.scorer.reads(names), tuple(steps), decision),
+            probabilities=probabilities,
+            predicted=predicted,
+            losses=job.task.losses(job.labels, probabilities),
+            importance=first.importance,
+            details=first.details,
+        )
+
+    def cascade(self, combiners: list[Member], quick: dict[str, Outcome], full: Outcome) -> Outcome:
+        """`full` behind the best head of the `quick` members, if that spares the others enough rows."""
+        candidates = dict(quick)
+        for number, combiner in enumerate(combiners if len(quick) > 1 else ()):
+            with suppress(Unsuited, OutOfTime):
+                candidates[f" {number}"] = self.run(combiner, list(quick))
+        found = cascaded(self.job, self.choose(candidates)[1], full)
+        if found is full:
+            return full
+        decision, predicted = self._decide(found.probabilities)
+        return replace(found, head=replace(found.head, decision=decision), predicted=predicted)
+
+    def _decide(self, probabilities: np.ndarray) -> tuple[Decision, np.ndarray]:
+        """The rule that ships, and each entry's label under a rule that was tuned without it."""
+        job = self.job
         subsets = [np.arange(len(probabilities)), *(split.train_rows for split in self.splits)]
         decision, *split_decisions = job.task.tune_decisions(
             job.metric,
@@ -122,15 +157,7 @@ class _Judge:
             rule.apply(probabilities.take(split.validation_rows, 0))
             for rule, split in zip(split_decisions, self.splits, strict=True)
         ]
-        predicted = job.cv.gather(parts)
-        return Outcome(
-            head=Head(first.scorer.reads(names), tuple(steps), decision),
-            probabilities=probabilities,
-            predicted=predicted,
-            losses=job.task.losses(job.labels, probabilities),
-            importance=first.importance,
-            details=first.details,
-        )
+        return decision, job.cv.gather(parts)
 
     def choose(self, candidates: dict[str, Outcome]) -> tuple[str, Outcome]:
         """By log loss, which ranks close candidates with less noise than F1 does. Ties go to the first."""

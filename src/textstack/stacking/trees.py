@@ -43,7 +43,7 @@ class Embedded(Stored):
     """A `Similarities`. Its module is imported only by the stackers that use an encoder."""
 
     def check(self) -> None:
-        from textstack.members.pretrained.frozen import Similarities
+        from textstack.members.pretrained.similarities import Similarities
 
         require(isinstance(self.similarities, Similarities), "similarities between embeddings")
 
@@ -94,13 +94,14 @@ class TreeStacker(Wide):
     def _check_similarities(self, job: Job) -> None:
         if not self.similarities:
             return
-        from textstack.encoders import hub, process
+        from textstack.encoders import hub
+        from textstack.encoders.errors import require_encoder
 
         has_pairs = bool(job.features.layout.pairs)
         # "default" stands for a member's encoder if one runs, so the default one may never be needed.
         is_named = self.similarities != "default"
         if has_pairs or is_named:
-            process.require_deep()
+            require_encoder()
         if is_named:
             try:
                 hub.locate(self.similarities)
@@ -118,7 +119,7 @@ class TreeStacker(Wide):
         if not self.from_blend or len(job.features.scores) * job.task.width <= _MOST_SCORE_COLUMNS:
             sources.append(MemberScores(tuple(job.features.scores)))
         if self.similarities:
-            from textstack.members.pretrained.frozen import similarities
+            from textstack.members.pretrained.similarities import similarities
 
             encoder = None if self.similarities == "default" else self.similarities
             sources.append(Embedded(similarities(job, encoder)))

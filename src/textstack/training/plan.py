@@ -116,6 +116,17 @@ class Runner:
             raise TextstackError(f"No member could be trained ({reasons}). Choose others with --members.")
         return {name: self.fitted[name] for name in self.members if name in self.fitted}
 
+    def announce_costs(self) -> None:
+        """Say how long the slow members will take. Under a time limit, the plan says that."""
+        if self.job.deadline.limited:
+            return
+        for name, member in self.members.items():
+            # If it cannot be timed, fitting it says why.
+            with suppress(Exception):
+                if member.slow:
+                    check_member(member, self.job)
+                    self.job.reporter.note(f'"{name}" will take about {_duration(member.seconds(self.job))}.')
+
     def _run_all(self, names: list[str]) -> None:
         light = [name for name in names if self.members[name].light]
         together = min(self.job.workers.slots, self.at_once)
@@ -233,6 +244,13 @@ class Runner:
         self.failures[name] = error
         if not _is_late(error):
             self.job.reporter.warn(f'The member "{name}" is left out: {_reason(error)}.')
+
+
+def _duration(seconds: float | None) -> str:
+    seconds = max(seconds or 0, 1)
+    return (
+        f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:,.0f} minutes. --time-limit would cut that"
+    )
 
 
 def _by_gain_per_second(steps: list[Step]) -> list[Step]:

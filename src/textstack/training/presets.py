@@ -120,6 +120,9 @@ def preset_members(options: Options, features: Features, task: Task) -> list[Any
         names = [_with_rare_ngrams(name) for name in names]
     if layout.texts and (options.preset in ("deep", "best") or options.encoder):
         names.append("encoder")
+        if layout.pairs and not layout.pairs[0].uneven:
+            # Texts may share words and yet decide the label each by itself, as a title and its tags do.
+            names.append("encoder-each")
     if layout.texts and options.preset == "best":
         columns = {"columns": _varied(features, layout.pairs[0])} if layout.pairs else {}
         names += [{"name": "finetune", **columns}, "textcnn"]

@@ -24,10 +24,11 @@ class Recipe:
     combiners: dict[str, Member]
     forced: bool
     """The one combiner ships even if a single member is better."""
+    cascade: bool = False
 
     def stack(self, job: Job, fitted: dict[str, FitResult]) -> Stack:
         return build_stack(
-            job, fitted, self.combiners, self.forced, self._fallback_members(job, list(fitted))
+            job, fitted, self.combiners, self.forced, self._fallback_members(job, list(fitted)), self.cascade
         )
 
     def fit(self, job: Job) -> tuple[dict[str, FitResult], Stack]:

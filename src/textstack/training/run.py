@@ -83,6 +83,7 @@ class Run:
             "columns": {**model.columns, **dict.fromkeys(label_names(model.task), "label")},
             "metric": model.metric,
             **{key: facts[key] for key in (*self.scores.facts(), "text_only_score", "chosen")},
+            "cascade": model.describe_cascade(),
             "fallbacks": [fallback.describe() for fallback in model.fallbacks],
             "members": {name: each["score"] for name, each in facts["members"].items()},
             "combiners": {name: each["score"] for name, each in facts["combiners"].items()},

@@ -13,6 +13,7 @@ from textstack.features.store import Features
 from textstack.members.catalog import build_members, reads_encoder
 from textstack.members.protocol import Job, Unsuited, check_member
 from textstack.model.profile import learn_profile
+from textstack.stacking.head import Cascade
 from textstack.tasks.protocol import Task
 from textstack.training import budget
 from textstack.training.assemble import assemble, run_facts, with_fallbacks
@@ -79,6 +80,7 @@ def train(
             recipe = _students(members_job, dataset, options, recipe)
         checkpoints = Checkpoints(job, options.time_limit)
         runner = Runner(members_job, recipe.members, checkpoints, at_once, _named_members(options, recipe))
+        runner.announce_costs()
         fitted = runner.run()
         reporter.note(f"Members: {', '.join(f'{name} ({runner.seconds[name]:.1f} s)' for name in fitted)}.")
         recipe = replace(recipe, members={name: runner.members[name] for name in fitted})
@@ -91,6 +93,11 @@ def train(
         if can_refit and needs_nesting(job, stack):
             reporter.note("The signal is weak for so few rows, so the score comes from nested folds.")
             stack = nested(job, recipe, stack, repeats)
+        if isinstance(stack.final.head, Cascade):
+            reporter.note(
+                f"Cascade: the encoder will read the least sure {stack.final.head.share:.0%} of the rows. "
+                "With --no-cascade it reads all."
+            )
         profile = learn_profile(job.features, job.task.truth(job.labels))
         stack, scores = score_stack(job, with_fallbacks(stack, profile, job.features), splitting.common_texts)
         warn_of_scores(job, scores)
@@ -104,7 +111,7 @@ def train(
 
 def _recipe(options: Options, features: Features, task: Task) -> Recipe:
     members, combiners = choose_members(options, features, task), choose_combiners(options, task)
-    return Recipe(members, combiners, forced=options.combiner != "auto")
+    return Recipe(members, combiners, forced=options.combiner != "auto", cascade=not options.no_cascade)
 
 
 def _check_encoder_is_used(options: Options, reporter: Reporter) -> None:

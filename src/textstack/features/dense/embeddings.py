@@ -1,46 +1,32 @@
 """A frozen encoder's vectors for a text column, or for two columns read together."""
 
-from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from textstack.base.progress import Deadline, Reporter
+from textstack.base.progress import Deadline, PythonWarnings, Reporter
 from textstack.base.stored import Stored, require
-from textstack.encoders import process
+from textstack.encoders import pooling
 from textstack.encoders.cache import Cache, cache_keys
-from textstack.encoders.checkpoint import ALIGNMENTS, Checkpoint, SavedTokenizer, TextOrPair, Tokens, lengths
-from textstack.features.sparse.pairs import keeps_order
+from textstack.encoders.checkpoint import Checkpoint
+from textstack.encoders.devices import frozen_encoder, on_device
+from textstack.encoders.protocol import Pooling
+from textstack.encoders.tokens import Tokens, lengths
+from textstack.features.dense.tokenized import Distinct, Windows, report_cut
 from textstack.features.store import Features, Layout
 
-_POOLING_VERSION = 1
-"""Part of every cache key. Raise it when `encoders.runtime.pooling` computes something else."""
+_POOLING_VERSION = 2
+"""Part of every cache key. Raise it when an encoder or a pooling computes something else."""
 _TEXTS_PER_WRITE = 1000
 """Writing more often loses less work to a crash, and costs more transactions."""
-_TRUNCATED_TO_WARN = 0.05
-"""Up to this share of the rows, truncation is only noted: most tables have a few long texts."""
-
-
-@dataclass(frozen=True, eq=False)
-class Distinct:
-    """A value for each row, where rows with the same text share one: row `i` has `values[index[i]]`."""
-
-    values: np.ndarray
-    index: np.ndarray
-
-    def __getitem__(self, rows: np.ndarray | slice) -> "Distinct":
-        return Distinct(self.values, self.index[rows])
-
-    def each(self) -> np.ndarray:
-        return self.values[self.index]
 
 
 @dataclass(frozen=True)
 class Monitor:
     """Where progress goes and when to stop. All are equal as cache keys: none changes a feature."""
 
-    reporter: Reporter = field(default_factory=Reporter, compare=False)
+    reporter: Reporter = field(default_factory=PythonWarnings, compare=False)
     deadline: Deadline = field(default_factory=Deadline, compare=False)
 
 
@@ -50,9 +36,12 @@ class Embedding(Stored):
 
     checkpoint: Checkpoint
     columns: tuple[str, ...]
+    windows: int = 1
+    """A long text is read in up to this many windows, and gets the mean of their tokens."""
 
     def check(self) -> None:
         require(len(self.columns) in (1, 2), "one column or two")
+        require(self.windows >= 1, "at least one window")
 
     def check_use(self, layout: Layout) -> None:
         layout.require_texts(*self.columns)
@@ -64,22 +53,32 @@ class Embedding(Stored):
     @property
     def shape(self) -> tuple[int, int]:
         """Of one text's vectors: the taps, and the values at each."""
-        figures = ALIGNMENTS if self.joined else 0
+        figures = pooling.ALIGNMENTS if self.joined else 0
         return len(self.checkpoint.taps), self.checkpoint.width + figures
 
+    @property
+    def pooling(self) -> Pooling:
+        if self.joined:
+            return pooling.unmatched
+        return pooling.means_and_first if self.checkpoint.first_token else pooling.means
+
     def vectors(self, features: Features, monitor: Monitor | None = None) -> Distinct:
-        """float16 `[texts, taps, values]`: the mean token of each tapped layer, or `pooling.unmatched`."""
+        """float16 `[texts, taps, values]`"""
         return features.get(_vectors, self, monitor or Monitor())
 
-    def texts(self, features: Features, skip_cached: bool) -> list[Tokens]:
-        """The texts that `vectors` would have to encode."""
-        texts = list(tokenized(features, self.checkpoint.vocabulary, self.columns).values)
-        with closing(Cache(features.training and skip_cached)) as cache:
-            found = {position for position, _ in cache.read(self._keys(texts))}
-        return [text for position, text in enumerate(texts) if position not in found]
+    def split(self, features: Features) -> Windows:
+        return Windows.of(features, self.checkpoint.vocabulary, self.columns, self.windows)
 
-    def _keys(self, texts: list[Tokens]) -> list[bytes]:
-        return cache_keys(f"{_POOLING_VERSION} {self.checkpoint.key} {len(self.columns)}", texts)
+    def uncached(self, tokens: list[Tokens], device: str) -> list[Tokens]:
+        """Those that training would have to encode."""
+        with closing(Cache(enabled=True)) as cache:
+            found = {position for position, _ in cache.read(self.keys(tokens, device))}
+        return [text for position, text in enumerate(tokens) if position not in found]
+
+    def keys(self, tokens: list[Tokens], device: str) -> list[bytes]:
+        """A GPU does not round the tokens' states, so its vectors are not the CPU's."""
+        recipe = f"{_POOLING_VERSION} {self.checkpoint.key} {self.pooling.__name__} {device == 'cpu'}"
+        return cache_keys(recipe, tokens)
 
 
 def computed_embeddings(features: Features) -> list[Embedding]:
@@ -87,44 +86,32 @@ def computed_embeddings(features: Features) -> list[Embedding]:
     return [embedding for embedding, _ in features.computed(_vectors)]
 
 
-def tokenized(features: Features, tokenizer: SavedTokenizer, columns: tuple[str, ...]) -> Distinct:
-    """The `Tokens` of one column, or of two joined. A pair that does not keep its order is sorted, so that
-    swapping its texts changes nothing."""
-    rows: list[TextOrPair] = features.column(columns[0]).to_list()
-    if len(columns) == 2:
-        rows = list(zip(features.column(columns[0]), features.column(columns[1]), strict=True))
-        unordered = [{pair.first, pair.second} for pair in features.layout.pairs if not keeps_order(pair)]
-        if {*columns} in unordered:
-            rows = [(min(row), max(row)) for row in rows]
-    numbers: dict[TextOrPair, int] = {}
-    index = np.array([numbers.setdefault(row, len(numbers)) for row in rows], np.int64)
-    return Distinct(np.fromiter(tokenizer.tokens(list(numbers)), object, len(numbers)), index)
-
-
-def report_truncation(
-    reporter: Reporter, tokenizer: SavedTokenizer, texts: Distinct, columns: tuple[str, ...]
-) -> None:
-    cut = int((lengths(texts.values) >= tokenizer.limit)[texts.index].sum())
-    if cut:
-        report: Callable[[str], None] = (
-            reporter.warn if cut > _TRUNCATED_TO_WARN * len(texts.index) else reporter.note
-        )
-        report(
-            f"{' + '.join(columns)}: {cut:,} of {len(texts.index):,} rows reach the limit of "
-            f"{tokenizer.limit} tokens, and are truncated there."
-        )
-
-
 def _vectors(features: Features, embedding: Embedding, monitor: Monitor) -> Distinct:
-    checkpoint = embedding.checkpoint
-    rows = tokenized(features, checkpoint.vocabulary, embedding.columns)
-    report_truncation(monitor.reporter, checkpoint.vocabulary, rows, embedding.columns)
-    texts = list(rows.values)
-    vectors = np.empty((len(texts), *embedding.shape), np.float16)
-    keys, missing = embedding._keys(texts), np.ones(len(texts), bool)
+    windows = embedding.split(features)
+    if features.training:
+        limit = embedding.checkpoint.vocabulary.limit * (1 if embedding.joined else embedding.windows)
+        report_cut(monitor.reporter, embedding.columns, windows.cut_rows, len(features), limit)
+    vectors = on_device(
+        lambda device: _encoded(features, embedding, windows.tokens, device, monitor), monitor.reporter
+    )
+    texts = vectors if len(vectors) == len(windows.starts) else vectors[windows.starts]
+    sizes, stops = lengths(windows.tokens), np.append(windows.starts[1:], len(vectors))
+    for text in np.flatnonzero(stops - windows.starts > 1):
+        own = slice(windows.starts[text], stops[text])
+        texts[text] = np.average(vectors[own], axis=0, weights=sizes[own])
+    return Distinct(texts, windows.index)
+
+
+def _encoded(
+    features: Features, embedding: Embedding, tokens: list[Tokens], device: str, monitor: Monitor
+) -> np.ndarray:
+    """Only training uses the cache."""
+    vectors = np.empty((len(tokens), *embedding.shape), np.float16)
+    keys, missing = embedding.keys(tokens, device), np.ones(len(tokens), bool)
+    sizes = lengths(tokens)
     with closing(Cache(features.training)) as cache:
         for position, vector in cache.read(keys):
-            vectors[position], missing[position] = vector.reshape(vectors.shape[1:]), False
+            vectors[position], missing[position] = vector.reshape(embedding.shape), False
         todo = np.flatnonzero(missing)
         unsaved: list[int] = []
 
@@ -135,29 +122,21 @@ def _vectors(features: Features, embedding: Embedding, monitor: Monitor) -> Dist
         def receive(batch: tuple[np.ndarray, np.ndarray]) -> None:
             among_todo, encoded = batch
             positions = todo[among_todo]
-            vectors[positions] = encoded
+            vectors[positions] = pooling.halved(encoded)
             advance(int(sizes[positions].sum()))
             unsaved.extend(positions)
             if len(unsaved) >= _TEXTS_PER_WRITE:
                 save()
 
         if len(todo):
-            sizes = lengths(texts)
-            tokens, threads = [texts[position] for position in todo], features.workers.threads
+            encoder = frozen_encoder(embedding.checkpoint, device)
+            texts, threads = [tokens[position] for position in todo], features.workers.threads
             title = f"Encoding {' + '.join(embedding.columns)}"
             with monitor.reporter.task(title, int(sizes[todo].sum())) as advance:
                 try:
-                    process.call(
-                        "pooling:encode",
-                        checkpoint,
-                        tokens,
-                        embedding.joined,
-                        threads,
-                        monitor.deadline,
-                        each=receive,
-                    )
+                    encoder.encode(texts, embedding.pooling, threads, monitor.deadline, receive)
                 finally:
                     save()
         if cache.problem:
             monitor.reporter.warn(cache.problem)
-    return Distinct(vectors, rows.index)
+    return vectors

@@ -7,8 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from textstack.base.stored import Stored, require, require_array
-from textstack.encoders.checkpoint import TokenTable, require_known_tokens
-from textstack.features.dense.embeddings import tokenized
+from textstack.encoders.checkpoint import TokenTable
+from textstack.encoders.errors import require_known_tokens
+from textstack.features.dense.tokenized import tokenized
 from textstack.features.segment import words
 from textstack.features.store import Features
 

@@ -1,17 +1,22 @@
 """Fine-tuning an encoder out of fold, on one text or on a pair as a cross-encoder."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
 from textstack.base.errors import TextstackError, unknown
-from textstack.base.progress import OutOfTime
+from textstack.base.progress import Deadline, OutOfTime, PythonWarnings
 from textstack.base.stored import require
-from textstack.encoders import process
-from textstack.encoders.checkpoint import Checkpoint, lengths
+from textstack.encoders import pooling, process
+from textstack.encoders.checkpoint import Checkpoint
+from textstack.encoders.devices import encoder_on, on_device
+from textstack.encoders.errors import require_deep
+from textstack.encoders.protocol import Encoder
+from textstack.encoders.tokens import lengths
 from textstack.encoders.training_plan import TrainingPlan
-from textstack.features.dense.embeddings import Distinct, report_truncation, tokenized
+from textstack.features.dense.tokenized import Distinct, report_truncation, tokenized
 from textstack.features.main_text import texts_by_size
 from textstack.features.store import Features, Layout
 from textstack.members.pretrained import choice
@@ -28,8 +33,8 @@ from textstack.members.protocol import FitResult, Job, Member, Scorer
 from textstack.tasks.kinds import EVERY_KIND
 from textstack.tasks.links import Link
 
-_CPU_WEIGHTS = 15_000_000
-"""On a CPU, about this many weights are trained: two layers of a base model, or all of a small one."""
+_CPU_WEIGHTS = 45_000_000
+"""On a CPU, about this many weights are trained: six layers of a base model, or all of a small one."""
 _LAYER_MATRICES = 12
 """A layer has about this many times width x width weights: 4 in attention and 8 in the feed-forward part."""
 _FEW_LAYERS = 8
@@ -37,8 +42,12 @@ _FEW_LAYERS_RATE, _MANY_LAYERS_RATE = 1e-4, 3e-5
 """A higher rate learns more in few epochs, but the more layers it moves, the likelier a collapse."""
 _TIMED_LAYERS = 3
 """Layers cost the same, so a few stand for all."""
+_USUAL_EPOCHS = 1.8
+"""Layers are given up to have time for this many: the second epoch adds more than another layer does."""
 _LEAST_EPOCHS = 1.0
 """A plan must have time for this many, so that every training row is seen."""
+_NORM_EPSILON = 1e-5
+"""torch's own, in the layer norm before the head."""
 _LOAD_SECONDS = 6
 """A rough allowance for reading the encoder and sending it to the child process."""
 _PLANNED_SHARE = 0.95
@@ -52,6 +61,7 @@ class FineTuneScorer(Scorer):
     trained_layers: int
     folds: list[dict[str, np.ndarray]]
     """The weights that each fold changed."""
+    costly = True
 
     def check(self) -> None:
         checkpoint = self.checkpoint
@@ -59,7 +69,6 @@ class FineTuneScorer(Scorer):
         require(1 <= self.trained_layers <= checkpoint.layers, "trained layers that the encoder has")
         require(not checkpoint.rounded, "an encoder with no 8-bit layers")
         width = output_width(self.folds)
-        # Which of the encoder's weights are trained depends on its architecture, so the child checks that.
         shapes = {f"encoder.{name}": weights.shape for name, weights in checkpoint.weights.items()}
         trained = {name: shape for name, shape in shapes.items() if name in self.folds[0]}
         check_folds(self.folds, trained | {"head.weight": (width, checkpoint.width), "head.bias": (width,)})
@@ -69,14 +78,36 @@ class FineTuneScorer(Scorer):
         require(output_width(self.folds) == width, f"a head with {width} scores")
 
     def scores(self, features: Features) -> np.ndarray:
-        if not len(features):
-            return np.empty((0, output_width(self.folds)), np.float32)
         texts = tokenized(features, self.checkpoint.vocabulary, self.columns)
-        tokens, threads = list(texts.values), features.workers.threads
-        scores = process.call(
-            "finetune:score", self.checkpoint, self.trained_layers, self.folds, tokens, threads
-        )
+        scores = np.empty((len(texts.values), output_width(self.folds)), np.float32)
+
+        def receive(batch: tuple[np.ndarray, np.ndarray]) -> None:
+            positions, means = batch
+            centred = means - means.mean(2, keepdims=True)
+            normed = centred / np.sqrt(centred.var(2, keepdims=True) + _NORM_EPSILON)
+            by_fold = [
+                normed[:, number] @ fold["head.weight"].T + fold["head.bias"]
+                for number, fold in enumerate(self.folds)
+            ]
+            scores[positions] = np.mean(by_fold, axis=0)
+
+        def encode(device: str) -> None:
+            tokens, threads = list(texts.values), features.workers.threads
+            _encoder(self, device).encode(tokens, pooling.means, threads, Deadline(), receive)
+
+        if len(features):
+            on_device(encode, PythonWarnings())
         return scores[texts.index]
+
+
+@lru_cache(maxsize=2)
+def _encoder(scorer: FineTuneScorer, device: str) -> Encoder:
+    """Starting one takes longer than predicting a few rows."""
+    variants = [
+        {name.removeprefix("encoder."): value for name, value in fold.items() if name.startswith("encoder.")}
+        for fold in scorer.folds
+    ]
+    return encoder_on(device, scorer.checkpoint, [scorer.checkpoint.layers], variants)
 
 
 @dataclass(frozen=True)
@@ -92,7 +123,7 @@ class FineTune(Member):
     batch: int = 32
     learning_rate: float | None = None
     tasks = EVERY_KIND
-    shrinks = True
+    shrinks = slow = True
 
     def check(self, job: Job) -> None:
         choice.check_positive(self, "layers", "trained_layers", "tokens", "epochs", "batch", "learning_rate")
@@ -104,25 +135,32 @@ class FineTune(Member):
         for column in self.columns:
             if column not in job.features.layout.texts:
                 raise unknown("text column", column, job.features.layout.texts)
+        require_deep("Fine-tuning")
         choice.check_encoder(job, self.encoder)
 
     def seconds(self, job: Job) -> float:
-        layers, trained = self._layer_counts(job)
-        costs = self._costs(job)
-        return costs.once(layers) + self.epochs * costs.epoch(trained, self._plan(job, trained))
+        def estimate(device: str) -> float:
+            layers, trained = self._layer_counts(job, device)
+            costs = self._costs(job, device)
+            return costs.once(layers) + self.epochs * costs.epoch(trained, self._plan(job, trained, device))
+
+        return on_device(estimate, job.reporter)
 
     def fit(self, job: Job) -> FitResult:
-        layers, trained = self._layer_counts(job)
-        plan = self._plan(job, trained)
+        return on_device(lambda device: self._fit(job, device), job.reporter)
+
+    def _fit(self, job: Job, device: str) -> FitResult:
+        layers, trained = self._layer_counts(job, device)
+        plan = self._plan(job, trained, device)
         if job.deadline.limited:
-            layers, trained, plan = self._affordable(job, layers, trained, plan)
+            layers, trained, plan = self._affordable(job, layers, trained, device)
         checkpoint, columns = self._checkpoint(job, layers), self._columns(job)
-        texts = self._texts(job, checkpoint)
+        texts = self._texts(job)
         report_truncation(job.reporter, checkpoint.vocabulary, texts, columns)
         title = f"Fine-tuning {trained} of {layers} layers on {' + '.join(columns)}"
-        job.reporter.note(f"{title}, in {len(plan.folds)} of {len(job.cv.splits)} splits.")
+        job.reporter.note(f"{title}, in {len(plan.folds)} runs for {len(job.cv.splits)} splits.")
         oof_scores, folds, epochs = train_in_child(
-            job, title, "finetune:train", (checkpoint, trained, list(texts.each())), plan
+            job, title, "finetune:train", (checkpoint, trained, list(texts.values)), plan
         )
         details = {"encoder": checkpoint.name, "columns": list(columns), "layers": layers}
         details |= {"trained_layers": trained, "epochs": epochs}
@@ -132,9 +170,9 @@ class FineTune(Member):
         pairs = [(pair.first, pair.second) for pair in job.features.layout.pairs]
         return tuple(self.columns or (pairs[0] if pairs else job.features.learn(texts_by_size)[:1]))
 
-    def _layer_counts(self, job: Job) -> tuple[int, int]:
+    def _layer_counts(self, job: Job, device: str) -> tuple[int, int]:
         """How many layers are kept, and how many of those, from the top, are trained."""
-        depth, width, device = choice.from_folder("loading:describe", choice.encoder_name(job, self.encoder))
+        depth, width = choice.from_folder("describe", choice.encoder_name(job, self.encoder))
         layers = min(self.layers or depth, depth)
         affordable = max(1, _CPU_WEIGHTS // (_LAYER_MATRICES * width**2)) if device == "cpu" else layers
         return layers, min(self.trained_layers or affordable, layers)
@@ -142,45 +180,50 @@ class FineTune(Member):
     def _checkpoint(self, job: Job, layers: int) -> Checkpoint:
         return choice.load_checkpoint(choice.encoder_name(job, self.encoder), layers, self.tokens, "float16")
 
-    def _texts(self, job: Job, checkpoint: Checkpoint) -> Distinct:
-        return job.features.get(tokenized, checkpoint.vocabulary, self._columns(job))
+    def _texts(self, job: Job) -> Distinct:
+        vocabulary = choice.load_tokenizer(choice.encoder_name(job, self.encoder), self.tokens)
+        return job.features.get(tokenized, vocabulary, self._columns(job))
 
-    def _plan(self, job: Job, trained: int) -> TrainingPlan:
-        default_rate = _FEW_LAYERS_RATE if trained <= _FEW_LAYERS else _MANY_LAYERS_RATE
-        return plan_of(job, self.epochs, self.batch, self.learning_rate or default_rate)
+    def _plan(self, job: Job, trained: int, device: str, merged: bool = False) -> TrainingPlan:
+        rate = self.learning_rate or (_FEW_LAYERS_RATE if trained <= _FEW_LAYERS else _MANY_LAYERS_RATE)
+        return plan_of(job, self.epochs, self.batch, rate, self._texts(job).index, device, merged)
 
-    def _costs(self, job: Job) -> "_Costs":
-        layers, trained = self._layer_counts(job)
+    def _costs(self, job: Job, device: str) -> "_Costs":
+        layers, trained = self._layer_counts(job, device)
         checkpoint = self._checkpoint(job, min(layers, _TIMED_LAYERS))
-        # With a frozen layer below the trained ones, to time the forward pass on.
+        # With a frozen layer below the trained ones, whose output is kept as in the real run.
         trained = max(1, min(trained, checkpoint.layers - 1))
+        outputs = job.task.link, job.task.width
         forward, training = job.features.learn(
-            _speeds, checkpoint, self._columns(job), trained, job.task.link, job.task.width, self.batch
+            _speeds, checkpoint, self._columns(job), trained, *outputs, self.batch, device
         )
-        return _Costs(forward, training, lengths(self._texts(job, checkpoint).each()))
+        return _Costs(forward, training, lengths(self._texts(job).values))
 
-    def _affordable(
-        self, job: Job, layers: int, trained: int, plan: TrainingPlan
-    ) -> tuple[int, int, TrainingPlan]:
-        """The first plan that has time for an epoch. The stack learns only from rows that every member
-        scored, so layers are given up before folds are. Within a plan, the clock cuts the epochs."""
-        costs = self._costs(job)
-        # Layers kept and layers trained: all, then two thirds and two, then half and one.
-        shapes = [(layers, trained), (math.ceil(layers * 2 / 3), min(trained, 2)), (math.ceil(layers / 2), 1)]
-        holdout = only_first(plan)
-        candidates = [(shape, plan) for shape in shapes] + [(shape, holdout) for shape in shapes]
-        candidates.append(((min(layers, 2), 1), holdout))
-        for (kept, top), candidate in candidates:
+    def _affordable(self, job: Job, layers: int, trained: int, device: str) -> tuple[int, int, TrainingPlan]:
+        """The layers kept, the layers trained and the plan: the best for which there is time.
+
+        The stack learns only from rows that every member scored, so layers are given up before splits are.
+        Within a plan, the clock cuts the epochs.
+        """
+        costs, usual = self._costs(job, device), min(self.epochs, _USUAL_EPOCHS)
+        fewer = [(layers, top) for top in range(trained, min(trained, 2) - 1, -1)]
+        fewest = [(math.ceil(layers * 2 / 3), min(trained, 2)), (math.ceil(layers / 2), 1)]
+        candidates = [(layers, trained, "each", usual)]
+        candidates += [(*shape, "merged", usual) for shape in fewer]
+        candidates += [(*shape, "merged", _LEAST_EPOCHS) for shape in (fewer[-1], *fewest)]
+        candidates += [(*shape, "one", _LEAST_EPOCHS) for shape in (fewer[-1], *fewest, (min(layers, 2), 1))]
+        for kept, top, runs, epochs in candidates:
             top = min(top, kept)
-            needed = costs.once(kept) + _LEAST_EPOCHS * costs.epoch(top, candidate)
-            if needed <= _PLANNED_SHARE * job.deadline.left:
-                return kept, top, replace(candidate, rate=self._plan(job, top).rate)
+            plan = self._plan(job, top, device, merged=runs == "merged")
+            plan = only_first(plan) if runs == "one" else plan
+            if costs.once(kept) + epochs * costs.epoch(top, plan) <= _PLANNED_SHARE * job.deadline.left:
+                return kept, top, plan
         raise OutOfTime
 
 
 @dataclass(frozen=True, eq=False)
 class _Costs:
-    """Seconds per token and layer, and the tokens of each row."""
+    """Seconds per token and layer, and the tokens of each distinct text."""
 
     forward: float
     training: float
@@ -190,7 +233,7 @@ class _Costs:
         return _LOAD_SECONDS + self.forward * layers * int(self.sizes.sum())
 
     def epoch(self, trained: int, plan: TrainingPlan) -> float:
-        return self.training * trained * epoch_tokens(plan.folds, self.sizes)
+        return self.training * trained * epoch_tokens(plan, self.sizes)
 
 
 def _speeds(
@@ -201,8 +244,9 @@ def _speeds(
     link: Link,
     width: int,
     batch: int,
+    device: str,
 ) -> tuple[float, float]:
     """Seconds per token and layer on this table: to run forward once, and to train."""
-    rows, plan = timing_sample(features, link, width, batch)
+    rows, plan = timing_sample(features, link, width, batch, device)
     texts = features.get(tokenized, checkpoint.vocabulary, columns)[rows].each()
     return process.call("finetune:speeds", checkpoint, trained, list(texts), plan)

@@ -8,9 +8,11 @@ import numpy as np
 from textstack.base.stored import Stored, require, require_array, require_indices
 from textstack.encoders import process
 from textstack.encoders.checkpoint import TokenTable
-from textstack.encoders.cnn_shapes import weight_shapes
+from textstack.encoders.cnn import cnn_scores, weight_shapes
+from textstack.encoders.devices import on_device
+from textstack.encoders.errors import require_deep
 from textstack.encoders.training_plan import TrainingPlan
-from textstack.features.dense.embeddings import report_truncation, tokenized
+from textstack.features.dense.tokenized import report_truncation, tokenized
 from textstack.features.dense.vectors import positions
 from textstack.features.main_text import texts_by_size
 from textstack.features.store import Features, Layout
@@ -56,7 +58,7 @@ class CNNInputs(Stored):
         return weight_shapes(len(self.tuned), axes, len(self.columns), self.filters, width)
 
     def arguments(self, features: Features) -> tuple[Any, ...]:
-        """For `encoders.runtime.textcnn`: only the vectors that these rows need, the tuned ones first."""
+        """For `encoders.pytorch.textcnn`: only the vectors that these rows need, the tuned ones first."""
         columns = [positions(features, self.table, column) for column in self.columns]
         used = np.concatenate([tokens for column in columns for tokens in column])
         order = np.concatenate([self.tuned, np.setdiff1d(used, self.tuned)])
@@ -70,6 +72,7 @@ class CNNInputs(Stored):
 class CNNScorer(Scorer):
     shape: CNNInputs
     folds: list[dict[str, np.ndarray]]
+    costly = True
 
     def check(self) -> None:
         check_folds(self.folds, self.shape.weight_shapes(output_width(self.folds)))
@@ -81,9 +84,8 @@ class CNNScorer(Scorer):
     def scores(self, features: Features) -> np.ndarray:
         if not len(features):
             return np.empty((0, output_width(self.folds)), np.float32)
-        return process.call(
-            "textcnn:score", *self.shape.arguments(features), self.folds, features.workers.threads
-        )
+        table, tuned, columns, _ = self.shape.arguments(features)
+        return np.mean([cnn_scores(table, tuned, columns, fold) for fold in self.folds], axis=0)
 
 
 @dataclass(frozen=True)
@@ -96,17 +98,25 @@ class TextCNN(Member):
     batch: int = 64
     learning_rate: float = 2e-3
     tasks = EVERY_KIND
-    shrinks = True
+    shrinks = slow = True
 
     def check(self, job: Job) -> None:
         choice.check_positive(self, "filters", "epochs", "batch", "learning_rate")
+        choice.check_text(job)
+        require_deep("Training a TextCNN")
         choice.check_encoder(job, self.encoder)
 
     def seconds(self, job: Job) -> float:
-        return self.epochs * self._epoch_seconds(job, self._inputs(job), self._plan(job))
+        inputs = self._inputs(job)
+        return self.epochs * on_device(
+            lambda device: self._epoch_seconds(job, inputs, self._plan(job, device)), job.reporter
+        )
 
     def fit(self, job: Job) -> FitResult:
-        inputs, plan = self._inputs(job), self._plan(job)
+        return on_device(lambda device: self._fit(job, device), job.reporter)
+
+    def _fit(self, job: Job, device: str) -> FitResult:
+        inputs, plan = self._inputs(job), self._plan(job, device)
         tokenizer = inputs.table.vocabulary
         for column in inputs.columns:
             report_truncation(
@@ -122,8 +132,8 @@ class TextCNN(Member):
             oof_scores, CNNScorer(inputs, folds), details={"columns": list(inputs.columns), "epochs": epochs}
         )
 
-    def _plan(self, job: Job) -> TrainingPlan:
-        return plan_of(job, self.epochs, self.batch, self.learning_rate)
+    def _plan(self, job: Job, device: str) -> TrainingPlan:
+        return plan_of(job, self.epochs, self.batch, self.learning_rate, np.arange(len(job.labels)), device)
 
     def _inputs(self, job: Job) -> CNNInputs:
         table = choice.load_table(choice.encoder_name(job, self.encoder))
@@ -136,9 +146,9 @@ class TextCNN(Member):
         return CNNInputs(table, columns, commonest[counts[commonest] > 1], self.filters)
 
     def _epoch_seconds(self, job: Job, inputs: CNNInputs, plan: TrainingPlan) -> float:
-        rows, sample = timing_sample(job.features, job.task.link, job.task.width, self.batch)
+        rows, sample = timing_sample(job.features, job.task.link, job.task.width, self.batch, plan.device)
         speed = process.call("textcnn:speed", *inputs.arguments(job.features.take(rows)), sample)
         sizes = [
             [len(row) for row in positions(job.features, inputs.table, column)] for column in inputs.columns
         ]
-        return speed * epoch_tokens(plan.folds, np.sum(sizes, axis=0))
+        return speed * epoch_tokens(plan, np.sum(sizes, axis=0))

@@ -39,7 +39,21 @@ def _with_width(svd: Fields) -> Fields:
 
 def _without_order(inputs: Fields) -> Fields:
     """Version 1 joined only the texts of a symmetric pair."""
-    return inputs | {"in_order": False}
+    return inputs | {"in_order": False, "summed": False}
+
+
+def _with_graph(encoder: Fields) -> Fields:
+    """Version 1 ran in torch. Where it needs a graph from there, one is exported when it is first used."""
+    return encoder | {"graph": b"", "first_token": False}
+
+
+def _without_prefix(tokenizer: Fields) -> Fields:
+    return tokenizer | {"prefix": "", "both_ends": False}
+
+
+def _with_one_window(embedding: Fields) -> Fields:
+    """Version 1 read only the start of a long text."""
+    return embedding | {"windows": 1}
 
 
 def _with_fallbacks(model: Fields) -> Fields:
@@ -79,8 +93,8 @@ TYPES = {
     "regression-decision": StoredType("tasks.regression:RegressionDecision"),
     "errors": StoredType("tasks.intervals:Errors"),
     "sweep": StoredType("tasks.sweep:Sweep"),
-    "encoder": StoredType("encoders.checkpoint:Checkpoint"),
-    "tokenizer": StoredType("encoders.checkpoint:SavedTokenizer"),
+    "encoder": StoredType("encoders.checkpoint:Checkpoint", (_with_graph,)),
+    "tokenizer": StoredType("encoders.tokens:SavedTokenizer", (_without_prefix,)),
     "token-table": StoredType("encoders.checkpoint:TokenTable"),
     "layout": StoredType("features.store:Layout"),
     "pair": StoredType("features.store:Pair"),
@@ -96,7 +110,7 @@ TYPES = {
     "wide-columns": StoredType("features.tabular.wide:WideColumns"),
     "svd": StoredType("features.tabular.wide:Projection", (_with_width,)),
     "category-codes": StoredType("features.tabular.wide:Codes"),
-    "embedding": StoredType("features.dense.embeddings:Embedding"),
+    "embedding": StoredType("features.dense.embeddings:Embedding", (_with_one_window,)),
     "word-table": StoredType("features.dense.vectors:WordTable"),
     "fit-result": StoredType("members.protocol:FitResult"),
     "mean": StoredType("members.protocol:MeanScorer"),
@@ -111,8 +125,8 @@ TYPES = {
     "wide-split": StoredType("members.trees.wide:WidePart"),
     "label-table": StoredType("members.trees.wide_labels:LabelTable"),
     "frozen-encoder": StoredType("members.pretrained.frozen:EncoderScorer"),
-    "encoder-inputs": StoredType("members.pretrained.frozen:EncoderInputs", (_without_order,)),
-    "similarities": StoredType("members.pretrained.frozen:Similarities"),
+    "encoder-inputs": StoredType("members.pretrained.inputs:EncoderInputs", (_without_order,)),
+    "similarities": StoredType("members.pretrained.similarities:Similarities"),
     "kernel-head": StoredType("members.pretrained.head:KernelHead"),
     "gaussian-kernel": StoredType("members.pretrained.head:GaussianKernel"),
     "fine-tuned-encoder": StoredType("members.pretrained.finetune:FineTuneScorer"),
@@ -130,6 +144,7 @@ TYPES = {
     "member-scores": StoredType("stacking.trees:MemberScores"),
     "similarity-columns": StoredType("stacking.trees:Embedded"),
     "head": StoredType("stacking.head:Head"),
+    "cascade": StoredType("stacking.head:Cascade"),
     "model": StoredType("model.model:Model", (_with_fallbacks,)),
     "fallback": StoredType("model.fallbacks:Fallback"),
     "profile": StoredType("model.profile:Profile"),

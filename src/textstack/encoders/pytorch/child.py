@@ -51,7 +51,7 @@ def _listen(source: IO[bytes], requests: queue.SimpleQueue[Any]) -> None:
 
 def _run(function: str, arguments: list[Any], reply: Callable[[str, Any], None]) -> Any:
     module, _, name = function.partition(":")
-    result = getattr(import_module(f"textstack.encoders.runtime.{module}"), name)(*arguments)
+    result = getattr(import_module(f"textstack.encoders.pytorch.{module}"), name)(*arguments)
     if not isinstance(result, Generator):
         return result
     while True:

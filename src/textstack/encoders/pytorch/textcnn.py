@@ -1,28 +1,23 @@
 """A convolutional network over token vectors (Kim 2014), with one set of filters for each text column."""
 
 from collections.abc import Generator
-from typing import Any
 
 import numpy as np
 import torch
 
-from textstack.encoders.cnn_shapes import WINDOWS
-from textstack.encoders.runtime import descent
-from textstack.encoders.runtime.loading import device
+from textstack.encoders.cnn import SHARED_VALUE, WINDOWS, Columns
+from textstack.encoders.pytorch import descent
+from textstack.encoders.pytorch.gpu import device_errors
+from textstack.encoders.pytorch.network import TorchNetwork
 from textstack.encoders.training_plan import FoldResult, TrainingPlan
 
 _DROPOUT = 0.4
 """The share of pooled responses left out at each step. More resists overfitting, but learns more slowly."""
-_SHARED_VALUE = 4.0
-"""Of the channel that marks a shared token. Larger gives it more say against the many of unit spread."""
 _TABLE_RATE = 5.0
 """A token's vector is seen in few batches, so it moves this many times faster than the filters."""
 
-Columns = list[list[np.ndarray]]
-"""For each column and row, the positions of its tokens in the table."""
 
-
-class Convolutions(descent.TorchNetwork):
+class Convolutions(TorchNetwork):
     """A token is its row of `table`, plus a trained shift if it is one of the first `tuned` rows.
 
     One more channel says whether another column of the row has the token too.
@@ -30,7 +25,9 @@ class Convolutions(descent.TorchNetwork):
 
     shards = 2
 
-    def __init__(self, table: np.ndarray, tuned: int, columns: Columns, filters: int, width: int) -> None:
+    def __init__(
+        self, table: np.ndarray, tuned: int, columns: Columns, filters: int, plan: TrainingPlan
+    ) -> None:
         super().__init__()
         self.columns = columns
         self.sizes = np.sum([[len(tokens) for tokens in column] for column in columns], axis=0)
@@ -41,8 +38,9 @@ class Convolutions(descent.TorchNetwork):
         self.filters = torch.nn.ModuleList(
             torch.nn.Linear(table.shape[1] + 1, filters * sum(WINDOWS)) for _ in columns
         )
-        self.head = torch.nn.Linear(len(columns) * len(WINDOWS) * filters, width)
-        self.to(device())
+        self.head = torch.nn.Linear(len(columns) * len(WINDOWS) * filters, plan.truth.shape[1])
+        self.to(plan.device)
+        self.masters = self.trainable()
 
     def forward(self, rows: np.ndarray, dropout: torch.Generator | None) -> torch.Tensor:
         ids = [self._padded([column[row] for row in rows]) for column in self.columns]
@@ -52,9 +50,8 @@ class Convolutions(descent.TorchNetwork):
             pooled = pooled * kept.to(pooled.device) / (1 - _DROPOUT)
         return self.head(pooled)
 
-    def groups(self, rate: float) -> list[dict[str, Any]]:
-        rest = [*self.filters.parameters(), *self.head.parameters()]
-        return [{"params": [self.shifts.weight], "lr": _TABLE_RATE * rate}, {"params": rest, "lr": rate}]
+    def rate_of(self, name: str, rate: float) -> float:
+        return _TABLE_RATE * rate if name == "shifts.weight" else rate
 
     def _padded(self, texts: list[np.ndarray]) -> torch.Tensor:
         ids = np.full((len(texts), max(map(len, texts))), -1, np.int64)
@@ -70,7 +67,7 @@ class Convolutions(descent.TorchNetwork):
             shared |= (own[:, :, None] == other[:, None]).any(2, keepdim=True)
         vectors = self.table[own] + self.shifts(own.clamp(max=self.shifts.padding_idx))
         # One product gives every filter's response at every offset, and shifted sums make the windows.
-        responses = self.filters[number](torch.cat([vectors, _SHARED_VALUE * shared], dim=2)) * real
+        responses = self.filters[number](torch.cat([vectors, SHARED_VALUE * shared], dim=2)) * real
         padded = torch.nn.functional.pad(responses, (0, 0, 0, max(WINDOWS) - 1))
         by_offset = padded.chunk(sum(WINDOWS), dim=2)
         length, first, windows = own.shape[1], 0, []
@@ -84,21 +81,11 @@ def train(
     table: np.ndarray, tuned: int, columns: Columns, filters: int, plan: TrainingPlan
 ) -> Generator[float, None, list[FoldResult]]:
     torch.manual_seed(plan.seed)
-    return descent.train_folds(Convolutions(table, tuned, columns, filters, plan.truth.shape[1]), plan)
+    with device_errors(plan.device):
+        return (yield from descent.train_folds(Convolutions(table, tuned, columns, filters, plan), plan))
 
 
 def speed(table: np.ndarray, tuned: int, columns: Columns, filters: int, plan: TrainingPlan) -> float:
     """Seconds to train on one token."""
-    return descent.step_seconds(Convolutions(table, tuned, columns, filters, plan.truth.shape[1]), plan)
-
-
-def score(
-    table: np.ndarray,
-    tuned: int,
-    columns: Columns,
-    filters: int,
-    folds: list[dict[str, np.ndarray]],
-    threads: int,
-) -> np.ndarray:
-    network = Convolutions(table, tuned, columns, filters, len(folds[0]["head.bias"]))
-    return descent.mean_scores(network, folds, threads)
+    with device_errors(plan.device):
+        return descent.step_seconds(Convolutions(table, tuned, columns, filters, plan), plan)

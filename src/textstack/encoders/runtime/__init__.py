@@ -1,1 +1,0 @@
-"""All that imports torch. It runs in a child process, through `encoders.process.call`."""
