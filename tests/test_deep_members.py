@@ -11,6 +11,7 @@ from toy_jobs import KINDS, fresh, mean_auc, reloaded, toy_job
 from textstack.base.errors import TextstackError
 from textstack.base.progress import Deadline, OutOfTime
 from textstack.base.stored import Inconsistent
+from textstack.encoders import process
 from textstack.features.dense.vectors import mean_vectors
 from textstack.features.dense.vectors_file import read_vectors
 from textstack.features.store import Features, Pair
@@ -84,10 +85,29 @@ def test_oof_scores_depend_on_neither_their_own_labels_nor_the_threads(encoders,
 
 @needs_deep
 @pytest.mark.parametrize("kind", ["mpnet", "albert", "modernbert", "t5"])
-def test_other_architectures_fine_tune_on_one_text(encoders, kind):
+def test_other_architectures_fine_tune_on_one_text(encoders, monkeypatch, kind):
     job = toy_job(rows=120, folds=2)
     fitted = MEMBERS["finetune"](str(encoders / kind), columns=("text",), learning_rate=2e-3).fit(job)
     assert mean_auc(job, fitted.scorer.scores(job.features)) > 0.7
+    assert_predicts_as_in_training(job, fitted, monkeypatch)
+
+
+def assert_predicts_as_in_training(job, fitted, monkeypatch):
+    """Without torch, the first fold's weights give the scores that torch gave its validation rows."""
+    monkeypatch.setattr(process, "call", lambda *_, **__: pytest.fail("torch was asked"))
+    first, rows = (
+        reloaded(replace(fitted.scorer, folds=fitted.scorer.folds[:1])),
+        job.cv.splits[0].validation_rows,
+    )
+    expected = fitted.oof_scores[rows]
+    assert np.abs(first.scores(fresh(job.features, rows)) - expected).mean() < 0.03 * expected.std()
+
+
+@needs_deep
+@pytest.mark.parametrize("name", ["finetune", "textcnn"])
+def test_a_trained_network_predicts_without_torch(encoders, monkeypatch, name):
+    job = toy_job(rows=120, folds=2)
+    assert_predicts_as_in_training(job, MEMBERS[name](str(encoders / "bert")).fit(job), monkeypatch)
 
 
 @needs_deep

@@ -111,6 +111,113 @@ def test_the_cache_drops_what_was_used_longest_ago(encoders, monkeypatch):
         assert [position for position, _ in cache.read([b"a", b"b", b"c"])] == [0, 2]
 
 
+@pytest.mark.parametrize("values", [200, 1536, 3072])
+def test_the_cache_file_never_outgrows_its_cap(encoders, monkeypatch, values):
+    from textstack.encoders.cache import Cache
+
+    for megabytes in (4, 2):
+        monkeypatch.setenv("TEXTSTACK_CACHE_MB", str(megabytes))
+        with closing(Cache(True)) as cache:
+            for batch in range(1_200_000 // values // 25):
+                keys = [f"{megabytes} {batch} {row}".encode().ljust(16) for row in range(100)]
+                cache.write(keys, np.ones((100, values), np.float16))
+                assert cache.path.stat().st_size <= megabytes << 20
+            assert cache.path.stat().st_size > 0.8 * (megabytes << 20)
+            assert len(list(cache.read(keys))) == 100
+
+
+def test_a_long_text_gets_the_mean_of_its_windows(encoders):
+    parts = [f"word{number} " * 6 for number in range(5)]
+    alone = view(encoders / "bert", tokens=8).vectors(table(parts)).each().astype(np.float32)
+    for windows, read in {8: [0, 1, 2, 3, 4], 3: [0, 2, 4], 2: [0, 4]}.items():
+        found = (
+            view(encoders / "bert", tokens=8, windows=windows).vectors(table(["a", "".join(parts)])).each()
+        )
+        assert found[1] == pytest.approx(alone[read].mean(0), abs=2e-3)
+
+
+def test_a_lone_window_has_both_ends_and_a_pair_is_cut_as_tokenizers_cuts_it(encoders):
+    from tokenizers import Tokenizer
+
+    tokenizer = choice.load_tokenizer(str(encoders / "bert"), 10)
+    (ends,) = tokenizer.tokens(["word1 " * 4 + "word2 " * 100_000 + "word3 " * 4])
+    assert np.array_equal(ends, tokenizer.tokens(["word1 " * 4 + "word3 " * 4])[0])
+    reference = Tokenizer.from_buffer(tokenizer.definition)
+    reference.enable_truncation(10)
+    for first, second in [(2, 20), (20, 2), (9, 9), (5, 6), (6, 5), (0, 30)]:
+        pair = "word1 " * first, "word2 " * second
+        assert tokenizer.tokens([pair])[0][0].tolist() == reference.encode(*pair).ids
+
+
+def test_an_encoders_own_prefix_and_pooling_are_used(encoders, tmp_path):
+    def vectors(folder, *texts, **how):
+        return view(folder, **how).vectors(table(texts)).each()
+
+    e5, own = (shutil.copytree(encoders / "bert", tmp_path / name) for name in ("e5-small-v2", "own"))
+    assert view(e5).checkpoint.vocabulary.prefix == "query: "
+    (own / "config_sentence_transformers.json").write_text('{"prompts": {"query": "word9 ", "document": ""}}')
+    plain = vectors(encoders / "bert", "word9 a b", "word9 c d", precision="float32", tokens=5)
+    windowed = vectors(own, "a b c d", precision="float32", tokens=5, windows=2)
+    assert windowed[0] == pytest.approx(plain.astype(np.float32).mean(0), abs=2e-3)
+
+    means = vectors(own, "word1 word2")
+    (own / "1_Pooling").mkdir()
+    (own / "1_Pooling" / "config.json").write_text('{"pooling_mode_cls_token": true}')
+    (own / "config.json").touch()
+    first = vectors(own, "word1 word2")
+    assert np.array_equal(first[:, :-1], means[:, :-1])
+    assert np.abs(first[:, -1] - means[:, -1]).max() > 0.1
+
+
+def test_a_downloaded_model_is_found_again_without_the_hub(encoders, tmp_path, monkeypatch):
+    folder = shutil.copytree(encoders / "bert", tmp_path / "snapshots" / "abc123")
+    (folder / "tokenizer.json").rename(folder / "vocab.txt")
+    asked = []
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_: str(folder / "config.json"))
+    monkeypatch.setattr("huggingface_hub.snapshot_download", lambda _, **how: asked.append(how) or folder)
+    assert hub.locate("some/model") == folder
+    assert not asked
+    (folder / "vocab.txt").unlink()
+    hub.locate("some/model")
+    assert asked[0]["revision"] == "abc123"
+
+
+def test_a_gated_model_says_to_log_in(monkeypatch):
+    from huggingface_hub.errors import GatedRepoError
+
+    def gated(*arguments, **options):
+        raise GatedRepoError.__new__(GatedRepoError)
+
+    monkeypatch.setattr("huggingface_hub.snapshot_download", gated)
+    with pytest.raises(TextstackError, match="hf auth login"):
+        hub.locate("some/model")
+
+
+def test_a_saved_graph_may_hold_only_arithmetic(encoders):
+    import onnx
+
+    original = view(encoders / "t5", "float32")
+    assert b".py" not in original.checkpoint.graph
+
+    def foreign(graph):
+        graph.node[0].domain = "ai.onnx.contrib"
+
+    def looping(graph):
+        graph.node[0].attribute.append(onnx.helper.make_attribute("body", onnx.GraphProto(name="body")))
+
+    def reading(graph):
+        graph.initializer.add(name="outside").external_data.add(key="location", value="notes.txt")
+
+    for edit, message in {foreign: "arithmetic", looping: "arithmetic", reading: "a file"}.items():
+        graph = onnx.GraphProto.FromString(original.checkpoint.graph)
+        edit(graph)
+        edited = replace(original, checkpoint=replace(original.checkpoint, graph=graph.SerializeToString()))
+        with pytest.raises(TextstackError, match=message):
+            edited.vectors(table(TEXTS))
+    as_released = replace(original, checkpoint=replace(original.checkpoint, graph=b""))
+    assert np.array_equal(as_released.vectors(table(TEXTS)).each(), original.vectors(table(TEXTS)).each())
+
+
 def test_a_broken_cache_and_truncated_texts_are_reported(encoders, tmp_path):
     (tmp_path / "cache").mkdir()
     (tmp_path / "cache" / "embeddings.db").write_text("not a database" * 100)

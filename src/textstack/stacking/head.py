@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from textstack.base.stored import Stored, require
+from textstack.base.stored import Stored, require, require_array
 from textstack.features.store import Features
 from textstack.members.protocol import Scorer
 from textstack.tasks.links import Link
@@ -56,6 +56,8 @@ class Cascade(Head):
     """A quick head answers the rows that it is sure of, so the costly members score only the others."""
 
     quick: Head
+    shift: np.ndarray
+    """`[width]`, added to the quick head's log-odds for their `doubt`, so that rare classes count more."""
     cut: float
     """The `doubt` from which a row goes on to all the members."""
     share: float
@@ -63,6 +65,7 @@ class Cascade(Head):
 
     def check(self) -> None:
         super().check()
+        require_array("shift", self.shift, np.floating, self.decision.task.width)
         require(type(self.quick) is Head, "a plain head in a cascade")
         require(set(self.quick.members) <= set(self.members), "the quick head's members among the cascade's")
 
@@ -73,7 +76,7 @@ class Cascade(Head):
     def log_odds(self, features: Features, scores: Scores, scorers: Scorers | None = None) -> np.ndarray:
         link = self.decision.task.link
         log_odds = self.quick.log_odds(features, scores).copy()
-        rows = np.flatnonzero(doubt(link, link.probabilities(log_odds)) >= self.cut)
+        rows = np.flatnonzero(doubt(link, log_odds + self.shift) >= self.cut)
         if len(rows):
             unsure = Features(features.frame[rows], features.layout, features.workers)
             late = {name: scorer for name, scorer in (scorers or {}).items() if name not in scores}
@@ -85,7 +88,7 @@ class Cascade(Head):
         return log_odds
 
 
-def doubt(link: Link, probabilities: np.ndarray) -> np.ndarray:
-    """For each row, the variance of its truth, summed over the outputs, if the probabilities are right."""
-    diagonal, coupling = link.curvature(probabilities)
+def doubt(link: Link, log_odds: np.ndarray) -> np.ndarray:
+    """For each row, the variance of its truth, summed over the outputs, if the log-odds are right."""
+    diagonal, coupling = link.curvature(link.probabilities(log_odds))
     return (diagonal - coupling**2).sum(axis=1)
