@@ -111,6 +111,8 @@ class EncoderHead(Member):
         if pair.uneven and self.compare:
             main, other = embed(name, both[0]), embed(name, both[1])
             return EncoderInputs(texts=(main, *others, *also), pair=(main, other))
+        if not (self.compare or pair.symmetric):
+            return EncoderInputs(texts=(*(embed(name, column) for column in both), *others))
         # Only a sentence encoder puts texts that mean the same close together.
         apart = tuple(embed(second if second == choice.MULTILINGUAL else name, column) for column in both)
         if not self.compare:
