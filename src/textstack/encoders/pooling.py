@@ -3,6 +3,7 @@
 import numpy as np
 
 from textstack.encoders.checkpoint import LARGEST_FLOAT16
+from textstack.encoders.summary import summary
 
 ALIGNMENTS = 6
 """The number of figures that follow the vector of a joined pair."""
@@ -37,6 +38,14 @@ def unmatched(states: list[np.ndarray], sides: np.ndarray) -> np.ndarray:
         figures = np.stack([miss.sum(2) / np.maximum(in_text.sum(2), 1), miss.max(2), miss.sum(2)], 1)
         pooled.append(np.hstack([vector, figures.min(2), figures.max(2)]))
     return np.stack(pooled, 1)
+
+
+def summaries(states: list[np.ndarray], sides: np.ndarray, aligned: bool) -> np.ndarray:
+    """`summary` of each tap, as `[texts, taps, values]`."""
+    real, first, second = (
+        mask[:, :, None].astype(np.float32) for mask in (np.ones_like(sides), sides == 0, sides == 1)
+    )
+    return np.stack([np.hstack(summary(each, real, first, second, aligned)) for each in states], 1)
 
 
 def halved(values: np.ndarray) -> np.ndarray:

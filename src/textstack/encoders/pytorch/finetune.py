@@ -15,6 +15,7 @@ from textstack.encoders.pytorch import descent
 from textstack.encoders.pytorch.gpu import device_errors
 from textstack.encoders.pytorch.loading import build, inputs
 from textstack.encoders.pytorch.network import TorchNetwork
+from textstack.encoders.summary import PAIR_PARTS, summary
 from textstack.encoders.tokens import Tokens, lengths
 from textstack.encoders.training_plan import FoldResult, TrainingPlan
 
@@ -30,12 +31,14 @@ class EncoderClassifier(TorchNetwork):
     shards = 4
 
     def __init__(
-        self, checkpoint: Checkpoint, trained: int, tokens: list[Tokens], plan: TrainingPlan
+        self, checkpoint: Checkpoint, trained: int, aligned: bool, tokens: list[Tokens], plan: TrainingPlan
     ) -> None:
         super().__init__()
         self.tokens, self.sizes = tokens, lengths(tokens)
         self.encoder, frozen = build(checkpoint, plan.device), checkpoint.layers - trained
-        self.head = torch.nn.Linear(checkpoint.width, plan.truth.shape[1], device=plan.device)
+        self.width, self.aligned = checkpoint.width, aligned
+        summary_width = checkpoint.width * (PAIR_PARTS if aligned else 1)
+        self.head = torch.nn.Linear(summary_width, plan.truth.shape[1], device=plan.device)
         torch.nn.init.zeros_(self.head.weight)
         stacks = [part for part in self.encoder.modules() if isinstance(part, torch.nn.ModuleList)]
         # ALBERT shares one layer between all depths, so it has no lower layers to freeze.
@@ -62,7 +65,7 @@ class EncoderClassifier(TorchNetwork):
     def read_all(self, pool: ThreadPoolExecutor, deadline: Deadline) -> None:
         """Run every text once: for `pooled`, and to keep the frozen layers' output if that fits in memory."""
         value_bytes = self.encoder.get_input_embeddings().weight.element_size()
-        keeps = self._skips and self.sizes.sum() * self.head.in_features * value_bytes <= _MOST_KEPT_BYTES
+        keeps = self._skips and self.sizes.sum() * self.width * value_bytes <= _MOST_KEPT_BYTES
         pooled, lower = (
             torch.empty(len(self.sizes), self.head.in_features, device=self.head.weight.device),
             {},
@@ -98,8 +101,14 @@ class EncoderClassifier(TorchNetwork):
         if self._lower:
             kept = [self._lower[text] for text in texts]
             self._per_thread.states = torch.nn.utils.rnn.pad_sequence(kept, batch_first=True)
-        states, mask = self.encoder(**batch).last_hidden_state.float(), batch["attention_mask"][:, :, None]
-        return torch.nn.functional.layer_norm((states * mask).sum(1) / mask.sum(1), states.shape[2:])
+        states = self.encoder(**batch).last_hidden_state.float()
+        sides = np.full(states.shape[:2], -1)
+        for at, text in enumerate(texts):
+            sides[at, : self.sizes[text]] = self.tokens[text][2]
+        masks = batch["attention_mask"], torch.from_numpy(sides == 0), torch.from_numpy(sides == 1)
+        real, first, second = (mask.to(states)[:, :, None] for mask in masks)
+        with torch.autocast("cuda", enabled=False):
+            return torch.cat(summary(states, real, first, second, self.aligned), 1)
 
     def _skipping(self, original: Callable[..., Any]) -> Callable[..., Any]:
         """A frozen layer's `forward`, which hands on this thread's kept states when there are some."""
@@ -137,21 +146,21 @@ def _has_fast_bfloat16() -> bool:
 
 
 def train(
-    checkpoint: Checkpoint, trained: int, tokens: list[Tokens], plan: TrainingPlan
+    checkpoint: Checkpoint, trained: int, aligned: bool, tokens: list[Tokens], plan: TrainingPlan
 ) -> Generator[float, None, list[FoldResult]]:
     with device_errors(plan.device):
-        network = EncoderClassifier(checkpoint, trained, tokens, plan)
+        network = EncoderClassifier(checkpoint, trained, aligned, tokens, plan)
         with network.pool(plan.threads) as pool:
             network.read_all(pool, plan.deadline)
         return (yield from descent.train_folds(network, plan))
 
 
 def speeds(
-    checkpoint: Checkpoint, trained: int, tokens: list[Tokens], plan: TrainingPlan
+    checkpoint: Checkpoint, trained: int, aligned: bool, tokens: list[Tokens], plan: TrainingPlan
 ) -> tuple[float, float]:
     """Seconds per token and layer, timed on `tokens`: to run forward once, and to train."""
     with device_errors(plan.device):
-        network = EncoderClassifier(checkpoint, trained, tokens, plan)
+        network = EncoderClassifier(checkpoint, trained, aligned, tokens, plan)
         start = time.perf_counter()
         with network.pool(plan.threads) as pool:
             network.read_all(pool, Deadline())

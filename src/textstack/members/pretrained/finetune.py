@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from textstack.encoders.checkpoint import Checkpoint
 from textstack.encoders.devices import encoder_on, on_device
 from textstack.encoders.errors import require_deep
 from textstack.encoders.protocol import Encoder
+from textstack.encoders.summary import PAIR_PARTS
 from textstack.encoders.tokens import lengths
 from textstack.encoders.training_plan import TrainingPlan
 from textstack.features.dense.tokenized import Distinct, report_truncation, tokenized
@@ -37,17 +38,16 @@ _CPU_WEIGHTS = 45_000_000
 """On a CPU, about this many weights are trained: six layers of a base model, or all of a small one."""
 _LAYER_MATRICES = 12
 """A layer has about this many times width x width weights: 4 in attention and 8 in the feed-forward part."""
-_FEW_LAYERS = 8
-_FEW_LAYERS_RATE, _MANY_LAYERS_RATE = 1e-4, 3e-5
-"""A higher rate learns more in few epochs, but the more layers it moves, the likelier a collapse."""
+_HIGHEST_RATE, _RATE_FOR_ALL_LAYERS = 1e-4, 3.5e-4
+"""The trained layers share the second: the more layers a high rate moves, the likelier a collapse."""
+_PAIR_DEPTH, _LEAST_PAIR_LAYERS = 2 / 3, 6
+"""A pair is compared token by token, and the top layers blur which word a token was."""
 _TIMED_LAYERS = 3
 """Layers cost the same, so a few stand for all."""
 _USUAL_EPOCHS = 1.8
 """Layers are given up to have time for this many: the second epoch adds more than another layer does."""
 _LEAST_EPOCHS = 1.0
 """A plan must have time for this many, so that every training row is seen."""
-_NORM_EPSILON = 1e-5
-"""torch's own, in the layer norm before the head."""
 _LOAD_SECONDS = 6
 """A rough allowance for reading the encoder and sending it to the child process."""
 _PLANNED_SHARE = 0.95
@@ -61,6 +61,8 @@ class FineTuneScorer(Scorer):
     trained_layers: int
     folds: list[dict[str, np.ndarray]]
     """The weights that each fold changed."""
+    aligned: bool
+    """Whether the head also sees how a pair's tokens match, as `encoders.summary` describes."""
     costly = True
 
     def check(self) -> None:
@@ -71,7 +73,8 @@ class FineTuneScorer(Scorer):
         width = output_width(self.folds)
         shapes = {f"encoder.{name}": weights.shape for name, weights in checkpoint.weights.items()}
         trained = {name: shape for name, shape in shapes.items() if name in self.folds[0]}
-        check_folds(self.folds, trained | {"head.weight": (width, checkpoint.width), "head.bias": (width,)})
+        values = checkpoint.width * (PAIR_PARTS if self.aligned else 1)
+        check_folds(self.folds, trained | {"head.weight": (width, values), "head.bias": (width,)})
 
     def check_use(self, layout: Layout, width: int) -> None:
         layout.require_texts(*self.columns)
@@ -82,18 +85,17 @@ class FineTuneScorer(Scorer):
         scores = np.empty((len(texts.values), output_width(self.folds)), np.float32)
 
         def receive(batch: tuple[np.ndarray, np.ndarray]) -> None:
-            positions, means = batch
-            centred = means - means.mean(2, keepdims=True)
-            normed = centred / np.sqrt(centred.var(2, keepdims=True) + _NORM_EPSILON)
+            positions, summaries = batch
             by_fold = [
-                normed[:, number] @ fold["head.weight"].T + fold["head.bias"]
+                summaries[:, number] @ fold["head.weight"].T + fold["head.bias"]
                 for number, fold in enumerate(self.folds)
             ]
             scores[positions] = np.mean(by_fold, axis=0)
 
         def encode(device: str) -> None:
             tokens, threads = list(texts.values), features.workers.threads
-            _encoder(self, device).encode(tokens, pooling.means, threads, Deadline(), receive)
+            summarised = partial(pooling.summaries, aligned=self.aligned)
+            _encoder(self, device).encode(tokens, summarised, threads, Deadline(), receive)
 
         if len(features):
             on_device(encode, PythonWarnings())
@@ -155,16 +157,18 @@ class FineTune(Member):
         if job.deadline.limited:
             layers, trained, plan = self._affordable(job, layers, trained, device)
         checkpoint, columns = self._checkpoint(job, layers), self._columns(job)
-        texts = self._texts(job)
+        texts, aligned = self._texts(job), len(columns) == 2
         report_truncation(job.reporter, checkpoint.vocabulary, texts, columns)
         title = f"Fine-tuning {trained} of {layers} layers on {' + '.join(columns)}"
         job.reporter.note(f"{title}, in {len(plan.folds)} runs for {len(job.cv.splits)} splits.")
         oof_scores, folds, epochs = train_in_child(
-            job, title, "finetune:train", (checkpoint, trained, list(texts.values)), plan
+            job, title, "finetune:train", (checkpoint, trained, aligned, list(texts.values)), plan
         )
         details = {"encoder": checkpoint.name, "columns": list(columns), "layers": layers}
         details |= {"trained_layers": trained, "epochs": epochs}
-        return FitResult(oof_scores, FineTuneScorer(checkpoint, columns, trained, folds), details=details)
+        return FitResult(
+            oof_scores, FineTuneScorer(checkpoint, columns, trained, folds, aligned), details=details
+        )
 
     def _columns(self, job: Job) -> tuple[str, ...]:
         pairs = [(pair.first, pair.second) for pair in job.features.layout.pairs]
@@ -173,7 +177,8 @@ class FineTune(Member):
     def _layer_counts(self, job: Job, device: str) -> tuple[int, int]:
         """How many layers are kept, and how many of those, from the top, are trained."""
         depth, width = choice.from_folder("describe", choice.encoder_name(job, self.encoder))
-        layers = min(self.layers or depth, depth)
+        usual = max(round(_PAIR_DEPTH * depth), _LEAST_PAIR_LAYERS) if len(self._columns(job)) == 2 else depth
+        layers = min(self.layers or usual, depth)
         affordable = max(1, _CPU_WEIGHTS // (_LAYER_MATRICES * width**2)) if device == "cpu" else layers
         return layers, min(self.trained_layers or affordable, layers)
 
@@ -185,7 +190,7 @@ class FineTune(Member):
         return job.features.get(tokenized, vocabulary, self._columns(job))
 
     def _plan(self, job: Job, trained: int, device: str, merged: bool = False) -> TrainingPlan:
-        rate = self.learning_rate or (_FEW_LAYERS_RATE if trained <= _FEW_LAYERS else _MANY_LAYERS_RATE)
+        rate = self.learning_rate or min(_HIGHEST_RATE, _RATE_FOR_ALL_LAYERS / trained)
         return plan_of(job, self.epochs, self.batch, rate, self._texts(job).index, device, merged)
 
     def _costs(self, job: Job, device: str) -> "_Costs":
@@ -249,4 +254,4 @@ def _speeds(
     """Seconds per token and layer on this table: to run forward once, and to train."""
     rows, plan = timing_sample(features, link, width, batch, device)
     texts = features.get(tokenized, checkpoint.vocabulary, columns)[rows].each()
-    return process.call("finetune:speeds", checkpoint, trained, list(texts), plan)
+    return process.call("finetune:speeds", checkpoint, trained, len(columns) == 2, list(texts), plan)

@@ -56,6 +56,11 @@ def _with_one_window(embedding: Fields) -> Fields:
     return embedding | {"windows": 1}
 
 
+def _not_aligned(tuned: Fields) -> Fields:
+    """Version 1 gave its head only the mean token of a pair."""
+    return tuned | {"aligned": False}
+
+
 def _with_fallbacks(model: Fields) -> Fields:
     """Version 1 kept nothing of what the training table was like."""
     profile = TYPES["profile"].load_class()(filled={}, categories={}, rare={}, leaning=())
@@ -129,7 +134,7 @@ TYPES = {
     "similarities": StoredType("members.pretrained.similarities:Similarities"),
     "kernel-head": StoredType("members.pretrained.head:KernelHead"),
     "gaussian-kernel": StoredType("members.pretrained.head:GaussianKernel"),
-    "fine-tuned-encoder": StoredType("members.pretrained.finetune:FineTuneScorer"),
+    "fine-tuned-encoder": StoredType("members.pretrained.finetune:FineTuneScorer", (_not_aligned,)),
     "textcnn": StoredType("members.pretrained.textcnn:CNNScorer"),
     "textcnn-inputs": StoredType("members.pretrained.textcnn:CNNInputs"),
     "word-vectors": StoredType("members.pretrained.word_vectors:VectorScorer"),
