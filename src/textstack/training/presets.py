@@ -125,7 +125,7 @@ def preset_members(options: Options, features: Features, task: Task) -> list[Any
             names.append("encoder-each")
     if layout.texts and options.preset == "best":
         columns = {"columns": _varied(features, layout.pairs[0])} if layout.pairs else {}
-        names += [{"name": "finetune", **columns}, "textcnn"]
+        names.append({"name": "finetune", **columns})
     return names
 
 
