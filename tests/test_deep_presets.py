@@ -27,9 +27,7 @@ def reviews(rows, seed):
     return table.with_columns(text=pl.Series(texts))
 
 
-@pytest.mark.parametrize(
-    ("preset", "pretrained"), [("deep", {"encoder"}), ("best", {"encoder", "finetune"})]
-)
+@pytest.mark.parametrize(("preset", "pretrained"), [("deep", {"encoder"}), ("best", {"encoder", "finetune"})])
 def test_a_preset_trains_its_members_and_predicts_without_the_encoders_folder(
     encoders, tmp_path, command, preset, pretrained
 ):
