@@ -1,12 +1,13 @@
 """The sparse stack answers the rows that it is sure of, and a costly member reads only the others."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import made_up
 import numpy as np
 import polars as pl
 import pytest
 
+import textstack
 from textstack import TextClassifier, TextRegressor
 from textstack.members import catalog
 from textstack.members.protocol import FitResult, Member, Scorer
@@ -88,7 +89,7 @@ def test_the_option_ships_the_combiners_own_head(fit):
 
 def test_there_is_none_where_every_row_gains_or_the_label_is_a_number(fit):
     assert not isinstance(fit(table(1000, 0, plain=0)).model_.head(), Cascade)
-    assert not isinstance(fit(table(300, 0), TextRegressor).model_.head(), Cascade)
+    assert not isinstance(fit(table(1000, 0), TextRegressor).model_.head(), Cascade)
 
 
 def test_the_score_is_the_cascades_and_each_cut_is_chosen_without_the_scored_rows(fit, monkeypatch):
@@ -103,3 +104,15 @@ def test_the_score_is_the_cascades_and_each_cut_is_chosen_without_the_scored_row
     assert seen == pytest.approx([1000, *[800] * 5], abs=10)
     assert fitted.cv_score_ < 0.93
     assert fitted.score(new, new["y"]) == pytest.approx(fitted.cv_score_, abs=0.04)
+
+
+def test_a_cascade_into_one_member_is_explained(fit):
+    model = fit(table(1000, 0)).model_
+    alone = model.head("oracle")
+    head = replace(model.head(), steps=alone.steps)
+    (explained,) = textstack.explain(replace(model, heads=model.heads | {"stack": head}), table(1, 1))
+    assert explained.method == "occlusion"
+
+
+def test_a_small_table_gets_none(fit):
+    assert not isinstance(fit(table(500, 0)).model_.head(), Cascade)

@@ -169,17 +169,16 @@ def test_an_encoders_own_prefix_and_pooling_are_used(encoders, tmp_path):
     assert np.abs(first[:, -1] - means[:, -1]).max() > 0.1
 
 
-def test_a_downloaded_model_is_found_again_without_the_hub(encoders, tmp_path, monkeypatch):
+def test_a_downloaded_model_is_completed_once_and_keeps_its_revision(encoders, tmp_path, monkeypatch):
     folder = shutil.copytree(encoders / "bert", tmp_path / "snapshots" / "abc123")
     (folder / "tokenizer.json").rename(folder / "vocab.txt")
     asked = []
     monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_: str(folder / "config.json"))
     monkeypatch.setattr("huggingface_hub.snapshot_download", lambda _, **how: asked.append(how) or folder)
-    assert hub.locate("some/model") == folder
-    assert not asked
-    (folder / "vocab.txt").unlink()
-    hub.locate("some/model")
-    assert asked[0]["revision"] == "abc123"
+    for _ in range(2):
+        monkeypatch.setattr(hub, "_settled", set())
+        assert hub.locate("some/model") == folder
+    assert [how["revision"] for how in asked] == ["abc123"]
 
 
 def test_a_gated_model_says_to_log_in(monkeypatch):

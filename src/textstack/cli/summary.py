@@ -18,11 +18,15 @@ def score_summary(run: Run) -> str:
     if run.scores.verdict is None:
         return "\n".join(_closing_lines(run))
     model, facts = run.model, run.model.facts
+    cascade = model.describe_cascade()
+    used = f"<- used for the least sure {cascade['share']:.0%}" if cascade else "<- used"
     rows: list[list[Any]] = [
-        [f"{prefix}{name}", each["score"], each["spread"], "<- used" if name == facts["chosen"] else ""]
+        [f"{prefix}{name}", each["score"], each["spread"], used if name == facts["chosen"] else ""]
         for prefix, part in (("", "members"), ("stack: ", "combiners"))
         for name, each in facts[part].items()
     ]
+    if cascade:
+        rows.append(["cascade", facts["cv_score"], facts["cv_spread"], "<- used"])
     parts = [
         table_lines(["member", model.metric, "spread", ""], rows),
         class_table(run.counts.table(model.task.classes)) if model.classes else _number_table(run),

@@ -22,7 +22,7 @@ from textstack.features.text import SPACE, texts
 from textstack.members.linear.blend import Blend
 from textstack.members.linear.scorer import LinearScorer
 from textstack.model.model import Model
-from textstack.stacking.head import PREVIOUS_STEP, Head
+from textstack.stacking.head import PREVIOUS_STEP, Cascade, Head
 
 MEASURES_OF_A_DATE = 4
 """As in `measure_names`: the date itself, then its weekday, month and hour."""
@@ -40,6 +40,8 @@ class LinearForm:
     @classmethod
     def of(cls, model: Model, head: Head) -> "LinearForm | None":
         """None if any part of the head is not linear."""
+        if isinstance(head, Cascade):
+            return None
         width = model.task.width
         shares = {name: np.ones(width) for name in head.members}
         bias = np.zeros(width)

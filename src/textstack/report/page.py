@@ -28,6 +28,7 @@ def render(run: Run) -> str:
     return _template().render(
         run=run,
         facts=model.facts,
+        cascade=model.describe_cascade(),
         task=model.task,
         metric=METRICS[model.metric].title,
         higher_is_better=METRICS[model.metric].higher_is_better,

@@ -15,6 +15,8 @@ _KEPT_AUC_GAIN = 0.93
 """AUC also rests on the order of the sure rows, which their squared error hardly shows."""
 _SHARES = np.arange(3, 19) / 20
 """Of the rows. Fewer would save little more time, and with more a cascade is not worth having."""
+FEWEST_ROWS = 1000
+"""With fewer, the sure rows show too few of the mistakes that the costly members would mend."""
 _BALANCE = 0.5
 """Metrics that favour rare classes decide between the plain probabilities (0) and balanced ones (1)."""
 

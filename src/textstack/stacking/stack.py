@@ -8,7 +8,7 @@ import numpy as np
 from textstack.base.progress import Deadline, OutOfTime
 from textstack.members.linear.blend import LinearStacker, Unchanged
 from textstack.members.protocol import FitResult, Job, Member, Unsuited, check_member, second_level
-from textstack.stacking.cascade import cascaded
+from textstack.stacking.cascade import FEWEST_ROWS, cascaded
 from textstack.stacking.head import PREVIOUS_STEP, Head
 from textstack.stacking.outcomes import Columns, Outcome, Stack
 from textstack.tasks.protocol import Decision
@@ -67,7 +67,8 @@ def build_stack(
     chosen, final = judge.choose(combined if forced and combined else members | combined)
     quick = [name for name, member in fitted.items() if not member.scorer.costly]
     # A number comes with no measure of how sure it is.
-    if cascade and quick and job.task.link.yes_or_no and not set(final.head.members) <= set(quick):
+    can_cut = job.task.link.yes_or_no and len(second.labels) >= FEWEST_ROWS
+    if cascade and can_cut and quick and not set(final.head.members) <= set(quick):
         # A combiner that the user named may itself read an encoder.
         simple: list[Member] = [linear] if forced else [useful[name] for name in combined]
         final = judge.cascade(simple, {name: members[name] for name in quick}, final)
