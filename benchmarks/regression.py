@@ -6,6 +6,7 @@ The time is set against that of a binary label on the same rows: whether the num
 import argparse
 import statistics
 import time
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ import numpy as np
 import polars as pl
 from tasks import read
 
-from textstack import TextClassifier, TextRegressor
+from textstack import TextClassifier, TextRegressor, TextstackWarning
 
 TEST_SHARE = 0.3
 COVERAGE = 0.9
@@ -29,9 +30,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a UTF-8 CSV or Parquet file")
     parser.add_argument("--label", required=True)
-    parser.add_argument("--splits", type=int, default=3)
+    parser.add_argument("--splits", type=int, default=5)
     args = parser.parse_args()
 
+    warnings.simplefilter("ignore", TextstackWarning)
     table = read(args.data)
     rows, numbers = table.drop(args.label), table[args.label].cast(pl.Float64).to_numpy()
     high = numbers >= np.median(numbers)

@@ -316,3 +316,15 @@ def test_the_server_has_no_interval_for_grades(train):
     body = {"rows": [{"text": "a golden lamp with a golden foot"}]}
     assert list(client.post("/predict", json=body).json()["predictions"][0]["probabilities"]) == GRADES
     assert "predicts a number" in client.post("/predict", json=body | {"interval": 0.9}).json()["detail"]
+
+
+@pytest.mark.parametrize("coverage", [0.8, 0.9])
+def test_intervals_are_no_wider_than_asked_where_labels_crowd_at_a_ceiling(coverage):
+    from textstack.tasks.intervals import Errors
+
+    random = np.random.default_rng(0)
+    signal = random.normal(4.6, 1, 40_000)
+    labels = np.clip(np.round(signal + random.normal(0, 0.8, len(signal))), 1, 5)
+    predicted = np.clip(0.7 * signal + 1, 1, 4.95)
+    low, high = Errors.of(labels[:10_000], predicted[:10_000]).interval(predicted[10_000:], coverage).T
+    assert np.mean((low <= labels[10_000:]) & (labels[10_000:] <= high)) == pytest.approx(coverage, abs=0.015)
