@@ -332,6 +332,7 @@ EDITS_SEEN_ON_USE = {
     "lacks": lambda saved: replace(saved, rounded={}),
     "not for 2 layers": lambda saved: replace(saved, layers=2),
     "needs .*1099511627776": lambda saved: with_settings(saved, vocab_size=1 << 40),
+    "position_embeddings.*needs": lambda saved: with_settings(saved, max_position_embeddings=1 << 40),
     "modules": lambda saved: with_settings(saved, model_type="albert", inner_group_num=1 << 40),
     "attention heads": lambda saved: with_settings(saved, num_attention_heads=7),
     "KeyError": lambda saved: with_settings(saved, model_type="own"),
